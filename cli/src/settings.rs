@@ -1,0 +1,49 @@
+//! The library's configuration, from `--config` and `--set`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use hz_rerank::{Config, Engine};
+use toml::{Table, Value};
+
+#[derive(clap::Args)]
+pub struct Settings {
+    /// A TOML file with the library's configuration
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Sets one key, over the file: --set threads=1 --set extract.max_features=2000
+    #[arg(long, global = true, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl Settings {
+    pub fn engine(&self) -> Result<Engine> {
+        let mut table = Table::new();
+        if let Some(path) = &self.config {
+            let read = || -> Result<Table> {
+                let text = std::fs::read_to_string(path)?;
+                // Checked on its own, so that an error points at the line in the user's file.
+                Config::from_toml(&text)?;
+                Ok(text.parse()?)
+            };
+            table = read().with_context(|| path.display().to_string())?;
+        }
+        for assignment in &self.set {
+            set(&mut table, assignment).with_context(|| format!("--set {assignment}"))?;
+        }
+        Ok(Engine::new(table.try_into().context("--set")?)?)
+    }
+}
+
+/// A value that is not valid TOML is a string, so that paths and names need no quotes.
+fn set(mut table: &mut Table, assignment: &str) -> Result<()> {
+    let (key, text) = assignment.split_once('=').context("expected KEY=VALUE")?;
+    let mut names: Vec<_> = key.split('.').map(str::trim).collect();
+    let last = names.pop().unwrap_or_default();
+    for name in names {
+        let inner = table.entry(name).or_insert_with(|| Table::new().into());
+        table = inner.as_table_mut().with_context(|| format!("`{name}` is not a table"))?;
+    }
+    table.insert(last.into(), text.trim().parse().unwrap_or_else(|_| Value::from(text.trim())));
+    Ok(())
+}

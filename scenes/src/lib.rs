@@ -1,0 +1,25 @@
+//! Seeded, rendered images: scenes, photos of them, and the kinds of image that fool a verifier.
+
+mod marks;
+mod patterns;
+mod photo;
+mod shapes;
+mod text;
+
+pub use marks::{Overlay, overlay};
+pub use patterns::{barcode, brick_wall, matrix_code, text_page};
+pub use photo::{Homography, among_clutter, expose, photograph, turn, warp};
+pub use shapes::scene;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+
+pub const WIDTH: u32 = 640;
+pub const HEIGHT: u32 = 480;
+
+/// Each kind of image draws from a stream of its own, so that equal seeds give unrelated images.
+fn seeded(kind: u64, seed: u64) -> ChaCha8Rng {
+    let mut rng = ChaCha8Rng::seed_from_u64(seed);
+    rng.set_stream(kind);
+    rng
+}

@@ -1,0 +1,200 @@
+//! What a handle is: a configuration, an extractor with its codebook, threads and a cache.
+
+mod cache;
+mod config;
+mod entry;
+mod files;
+mod resolve;
+mod train;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+pub use config::{Config, FrameLayout, Profile};
+pub use entry::Entry;
+pub use files::NewFile;
+
+use crate::describe::Codebook;
+use crate::error::{Result, ensure};
+use crate::extract::Sift;
+use crate::features::Features;
+use crate::rank::{self, Hit, Index, PairReport, Scores, Verifier};
+use crate::simd::Cpu;
+use crate::workers::{Pool, Workers};
+use cache::Cache;
+use files::OpenFile;
+use resolve::Resolver;
+
+/// A caller's own candidates for one query.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortlist<'a> {
+    /// One for each gallery entry; higher is better. Without them, earlier entries are better.
+    pub scores: Option<&'a [f32]>,
+    /// Gallery indices that are never opened or verified.
+    pub junk: &'a [usize],
+}
+
+/// Any number of threads may share an engine.
+pub struct Engine {
+    config: Config,
+    cpu: Cpu,
+    codebook: Codebook,
+    sift: Sift,
+    pool: Pool,
+    cache: Cache,
+    /// Nanoseconds spent on shortlists and on verification.
+    clocks: [AtomicU64; 2],
+}
+
+impl Engine {
+    pub fn new(config: Config) -> Result<Self> {
+        config.check()?;
+        let cpu = Cpu::choose()?;
+        let codebook = match &config.codebook {
+            None => Codebook::builtin(cpu)?,
+            Some(path) => OpenFile::new(path)
+                .and_then(|file| Codebook::from_bytes(cpu, &file.read()?))
+                .map_err(|error| Entry::Path(path).blame("codebook", error))?,
+        };
+        Ok(Self {
+            cpu,
+            codebook,
+            sift: Sift::new(cpu, config.extract.clone()),
+            pool: Pool::new(config.threads),
+            cache: Cache::new(config.cache_mb.saturating_mul(1 << 20)),
+            clocks: Default::default(),
+            config,
+        })
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The instruction set in use, as `HZ_SIMD` names it.
+    pub fn simd(&self) -> &'static str {
+        self.cpu.name()
+    }
+
+    /// The time that this engine's queries have spent on shortlists and on verification. Queries that
+    /// ran side by side each count in full.
+    pub fn time_spent(&self) -> [Duration; 2] {
+        self.clocks.each_ref().map(|clock| Duration::from_nanos(clock.load(Ordering::Relaxed)))
+    }
+
+    pub fn extract(&self, entry: &Entry) -> Result<Arc<Features>> {
+        self.pool.run(|workers| {
+            Resolver::new(self).query(workers, entry).map_err(|error| entry.blame("entry", error))
+        })
+    }
+
+    /// The features of many entries, spread over the threads. `progress` hears of each that is done.
+    pub fn extract_all(&self, entries: &[Entry], progress: impl Fn() + Sync) -> Result<Vec<Arc<Features>>> {
+        self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            each(workers, "batch", entries, |workers, entry| {
+                resolver.query(workers, entry).inspect(|_| progress())
+            })
+        })
+    }
+
+    /// For each query, the best `top_k` of the gallery, best first.
+    pub fn rerank(&self, queries: &[Entry], gallery: &[Entry], top_k: usize) -> Result<Vec<Vec<Hit>>> {
+        if queries.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            let gallery =
+                each(workers, "gallery", gallery, |workers, entry| resolver.gallery(workers, entry))?;
+            let index = Index::new(self.cpu, &self.codebook, &gallery);
+            each(workers, "query", queries, |workers, entry| {
+                let query = resolver.query(workers, entry)?;
+                let scores = self.timed(0, || index.scores(workers, &query))?;
+                let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
+                self.timed(1, || {
+                    let verifier = Verifier::new(self.cpu, &self.config.verify, &query);
+                    rank::rank(workers, &scores, shortlist.as_deref(), top_k, |index| {
+                        verifier.verdict(&gallery[index])
+                    })
+                })
+            })
+        })
+    }
+
+    /// Ranks `gallery_size` entries by a caller's own scores and verifies the best. `entry_at` is asked
+    /// for those alone.
+    pub fn rerank_shortlist<'a>(
+        &self,
+        query: &Entry,
+        gallery_size: usize,
+        entry_at: impl Fn(usize) -> Result<Entry<'a>> + Sync,
+        shortlist: Shortlist,
+        top_k: usize,
+    ) -> Result<Vec<Hit>> {
+        let scores = shortlist.scores.map_or_else(|| vec![0.0; gallery_size], <[f32]>::to_vec);
+        ensure!(
+            scores.len() == gallery_size,
+            Argument,
+            "{gallery_size} entries have {} scores",
+            scores.len()
+        );
+        let fault = scores.iter().position(|score| !score.is_finite());
+        ensure!(fault.is_none(), Argument, "scores[{}] is NaN or infinite", fault.unwrap_or_default());
+        let mut junk = vec![false; gallery_size];
+        for (place, &index) in shortlist.junk.iter().enumerate() {
+            ensure!(
+                index < gallery_size,
+                Argument,
+                "junk[{place}] is {index}, and the gallery has {gallery_size} entries"
+            );
+            junk[index] = true;
+        }
+        let scores = Scores::given(scores);
+        let chosen = scores.shortlist(self.config.shortlist, |index| !junk[index])?;
+        self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
+            let verifier = Verifier::new(self.cpu, &self.config.verify, &query);
+            rank::rank(workers, &scores, chosen.as_deref(), top_k, |index| {
+                let entry = entry_at(index)?;
+                let verdict = resolver
+                    .gallery(Workers::INLINE, &entry)
+                    .and_then(|features| verifier.verdict(&features));
+                verdict.map_err(|error| entry.blame(format_args!("gallery[{index}]"), error))
+            })
+        })
+    }
+
+    /// One pair in detail.
+    pub fn verify_pair(&self, query: &Entry, gallery: &Entry) -> Result<PairReport> {
+        self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
+            let gallery =
+                resolver.gallery(workers, gallery).map_err(|error| gallery.blame("gallery", error))?;
+            Verifier::new(self.cpu, &self.config.verify, &query).report(&gallery)
+        })
+    }
+
+    fn timed<T>(&self, clock: usize, job: impl FnOnce() -> T) -> T {
+        let start = Instant::now();
+        let result = job();
+        self.clocks[clock].fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
+        result
+    }
+}
+
+/// Runs a job for each entry of the array `name`, and names the entry in its error.
+fn each<T: Send>(
+    workers: Workers,
+    name: &str,
+    entries: &[Entry],
+    job: impl Fn(Workers, &Entry) -> Result<T> + Send + Sync,
+) -> Result<Vec<T>> {
+    workers.try_map(entries.iter().enumerate(), |(index, entry)| {
+        job(workers.within(entries.len()), entry)
+            .map_err(|error| entry.blame(format_args!("{name}[{index}]"), error))
+    })
+}

@@ -1,0 +1,67 @@
+//! Learning a codebook from a user's images.
+
+use std::path::Path;
+
+use super::files::OpenFile;
+use super::{Engine, Entry};
+use crate::describe::{Codebook, Projection, Scatter, Vocabulary};
+use crate::error::{Result, check_range, ensure};
+use crate::features::SIFT_DIMENSIONS;
+use crate::image::{Image, Source};
+use crate::matching::mirror_code;
+use crate::simd::Codes;
+
+/// A projection needs many times more descriptors than it has dimensions.
+const MIN_DESCRIPTORS: usize = 2000;
+/// A few million descriptors settle the largest vocabulary; of more images, an even sample is taken.
+const MAX_IMAGES: usize = 4000;
+/// Images whose sums are held at once.
+const BATCH: usize = 32;
+
+impl Engine {
+    /// Learns a codebook of about `words` words and gives the bytes of its file. `progress` hears of
+    /// each image that is read, with the number of reads in all.
+    pub fn train_codebook(
+        &self,
+        images: &[&Path],
+        words: usize,
+        progress: impl Fn(usize) + Sync,
+    ) -> Result<Vec<u8>> {
+        check_range("words", words, 2..=1 << 16)?;
+        let images: Vec<_> =
+            images.iter().copied().enumerate().step_by(images.len().div_ceil(MAX_IMAGES).max(1)).collect();
+        let done = || progress(2 * images.len());
+        self.pool.run(|workers| {
+            let mut scatter = Scatter::new(&[], &[]);
+            for batch in images.chunks(BATCH) {
+                let of_image = |&(index, path): &(usize, &Path)| {
+                    read(index, path, |image| self.sift.scatter(image, index as u64)).inspect(|_| done())
+                };
+                workers.try_map(batch, of_image)?.iter().for_each(|part| scatter.add(part));
+            }
+            let count = scatter.count();
+            ensure!(
+                count >= MIN_DESCRIPTORS,
+                Argument,
+                "the images have {count} features; a codebook needs {MIN_DESCRIPTORS}"
+            );
+            let projection = Projection::learn(&scatter);
+
+            let parts = workers.try_map(&images, |&(index, path)| {
+                read(index, path, |image| self.sift.training_codes(image, &projection)).inspect(|_| done())
+            })?;
+            // Mirror images double the variety, and keep the vocabulary from fitting these images too closely.
+            let mut descriptors = Codes::with_capacity(SIFT_DIMENSIONS, 2 * count);
+            for code in parts.iter().flat_map(Codes::rows) {
+                descriptors.push(code);
+                descriptors.push(&mirror_code(code));
+            }
+            Ok(Codebook::file_of(&projection, &Vocabulary::learn(self.cpu, workers, &descriptors, words / 2)))
+        })
+    }
+}
+
+fn read<T>(index: usize, path: &Path, job: impl FnOnce(&Image) -> Result<T>) -> Result<T> {
+    let result = OpenFile::new(path).and_then(|file| job(&Source::Encoded(&file.read()?).into()));
+    result.map_err(|error| Entry::Path(path).blame(format_args!("images[{index}]"), error))
+}

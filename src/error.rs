@@ -1,0 +1,83 @@
+//! The one error type: a kind that a program can act on and a message that a person can.
+
+use std::fmt::Display;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What went wrong; each kind is one `HZ_ERROR_*` code of the C ABI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ErrorKind {
+    /// An argument is missing or out of range.
+    Argument,
+    /// The configuration is not valid.
+    Config,
+    /// A file could not be read or written.
+    Io,
+    /// Data is corrupt, truncated or in a format that is not supported.
+    Format,
+    /// Input is past a stated limit of size.
+    Limit,
+    /// Two sets of features cannot be compared.
+    Incompatible,
+    /// A fault of the library itself, or the system refused a thread or memory.
+    Internal,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    /// Names the argument, entry or path that the error is about.
+    #[must_use]
+    pub fn about(self, subject: impl Display) -> Self {
+        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Io, error)
+    }
+}
+
+/// An [`Error`] of the named kind with a formatted message.
+macro_rules! error {
+    ($kind:ident, $($message:tt)+) => {
+        $crate::error::Error::new($crate::error::ErrorKind::$kind, format_args!($($message)+))
+    };
+}
+
+/// Returns an error of the named kind unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $kind:ident, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::error!($kind, $($message)+));
+        }
+    };
+}
+
+pub(crate) use {ensure, error};
+
+/// Refuses a configuration value outside its range, NaN included.
+pub(crate) fn check_range<T: PartialOrd + Display>(
+    key: &str,
+    value: T,
+    range: std::ops::RangeInclusive<T>,
+) -> Result<()> {
+    let (low, high) = (range.start(), range.end());
+    ensure!(range.contains(&value), Config, "{key} is {value}; it must be from {low} to {high}");
+    Ok(())
+}

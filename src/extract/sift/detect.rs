@@ -1,0 +1,160 @@
+//! Blobs: extrema of the differences between neighbouring layers, placed to a fraction of a pixel.
+
+use nalgebra::{Matrix2, Vector3};
+
+use super::pyramid::{LAYERS, Octave, Pyramid, STEPS, WHITE, sigma};
+use crate::simd::{Cpu, Isa, dispatch, i16x32, lanes_of, prelude::*};
+use crate::workers::Workers;
+
+const DIFFERENCES: usize = LAYERS - 1;
+const LANES: usize = 32;
+/// Pixels along each edge of an octave in which nothing is detected.
+const BORDER: usize = 4;
+/// Half a grey level. It only bounds the work; selection by strength does the rest.
+const MIN_CONTRAST: f32 = 0.002;
+/// That of curvatures in the ratio 10 to 1.
+const MIN_ROUNDNESS: f32 = 0.33;
+/// A fit whose peak lies more samples away than this describes some other blob.
+const MAX_OFFSET: f32 = 1.0;
+
+#[derive(Clone, Copy)]
+pub(super) struct Blob {
+    /// The centre and size, in pixels of the working image.
+    pub x: f32,
+    pub y: f32,
+    pub sigma: f32,
+    pub angle: f32,
+    /// The place in the pyramid, in steps from its first layer.
+    pub level: f32,
+    /// Contrast, from 0 to 1, less for what is nearly an edge.
+    pub strength: f32,
+    pub bright: bool,
+}
+
+/// All blobs, by octave and row.
+pub(super) fn blobs(cpu: Cpu, workers: Workers, pyramid: &Pyramid) -> Vec<Blob> {
+    let bands = pyramid.octaves.iter().enumerate().flat_map(|(index, octave)| {
+        let (end, rows) = (octave.height - BORDER, workers.share(octave.height, 64));
+        (BORDER..end).step_by(rows).map(move |first| (index, first..(first + rows).min(end)))
+    });
+    let found = workers.map(bands, |(index, rows)| {
+        let octave = &pyramid.octaves[index];
+        let mut window = Window::new(octave);
+        let mut blobs = Vec::new();
+        dispatch!(cpu, isa => for y in rows.start - 1..=rows.end {
+            window.advance(isa, pyramid, octave, y);
+            if y > rows.start {
+                window.extrema(isa, octave, |x, layer| blobs.extend(window.refine(index, x, y - 1, layer)));
+            }
+        });
+        blobs
+    });
+    found.concat()
+}
+
+/// The differences of three consecutive rows, oldest first; in each, a run of `stride` for each layer.
+struct Window {
+    rows: [Vec<i16>; 3],
+    stride: usize,
+}
+
+impl Window {
+    fn new(octave: &Octave) -> Self {
+        Self {
+            rows: std::array::from_fn(|_| vec![0; DIFFERENCES * octave.stride + 2 * LANES]),
+            stride: octave.stride,
+        }
+    }
+
+    #[inline(always)]
+    fn advance<I: Isa>(&mut self, isa: I, pyramid: &Pyramid, octave: &Octave, y: usize) {
+        self.rows.rotate_left(1);
+        let row = |layer: usize| {
+            pyramid.pixels[octave.start_of(layer) + y * self.stride..][..self.stride].as_chunks::<LANES>().0
+        };
+        for (layer, differences) in self.rows[2].chunks_exact_mut(self.stride).take(DIFFERENCES).enumerate() {
+            for ((difference, sharp), blurred) in
+                differences.as_chunks_mut::<LANES>().0.iter_mut().zip(row(layer)).zip(row(layer + 1))
+            {
+                (i16x32::load_array_ref(isa, sharp) - i16x32::load_array_ref(isa, blurred))
+                    .store_array(difference);
+            }
+        }
+    }
+
+    /// Reports each (x, layer) of the middle row that none of its 26 neighbours exceeds.
+    #[inline(always)]
+    fn extrema<I: Isa>(&self, isa: I, octave: &Octave, mut report: impl FnMut(usize, usize)) {
+        let threshold = (MIN_CONTRAST * WHITE) as i16;
+        let end = octave.width - BORDER;
+        for x in (BORDER..end).step_by(LANES) {
+            let zero = i16x32::splat(isa, 0);
+            let (mut highest, mut lowest, mut centres) =
+                ([zero; DIFFERENCES], [zero; DIFFERENCES], [zero; DIFFERENCES]);
+            for layer in 0..DIFFERENCES {
+                let (mut high, mut low) = (zero + threshold, zero - threshold);
+                for (index, row) in self.rows.iter().enumerate() {
+                    let run = &row[layer * self.stride + x - 1..][..LANES + 2];
+                    for shift in 0..3 {
+                        let values = i16x32::from_slice(isa, &run[shift..][..LANES]);
+                        (high, low) = (high.max(values), low.min(values));
+                        if (index, shift) == (1, 1) {
+                            centres[layer] = values;
+                        }
+                    }
+                }
+                (highest[layer], lowest[layer]) = (high, low);
+            }
+            let inside = (1u64 << (end - x).min(LANES)) - 1;
+            for layer in 1..=STEPS {
+                let high = highest[layer - 1].max(highest[layer]).max(highest[layer + 1]);
+                let low = lowest[layer - 1].min(lowest[layer]).min(lowest[layer + 1]);
+                let extreme = centres[layer].simd_eq(high) | centres[layer].simd_eq(low);
+                for lane in lanes_of(extreme.to_bitmask() & inside) {
+                    report(x + lane, layer);
+                }
+            }
+        }
+    }
+
+    /// Fits a quadratic around an extremum (Brown and Lowe, 2002) and refuses edges.
+    fn refine(&self, octave: usize, x: usize, y: usize, layer: usize) -> Option<Blob> {
+        let cube: [[[i16; 3]; 3]; 3] = std::array::from_fn(|s| {
+            std::array::from_fn(|row| {
+                *self.rows[row][(layer + s - 1) * self.stride + x - 1..]
+                    .first_chunk()
+                    .expect("x is inside the border")
+            })
+        });
+        // Of equal neighbours only the first counts, or one blob would become two features.
+        if cube.as_flattened().as_flattened()[..13].contains(&cube[1][1][1]) {
+            return None;
+        }
+        let at = |x: usize, y: usize, s: usize| f32::from(cube[s][y][x]);
+        let value = at(1, 1, 1);
+        let (xx, yy) = (at(0, 1, 1) + at(2, 1, 1) - 2.0 * value, at(1, 0, 1) + at(1, 2, 1) - 2.0 * value);
+        let xy = (at(2, 2, 1) - at(0, 2, 1) - at(2, 0, 1) + at(0, 0, 1)) / 4.0;
+        // 1 for a round blob, 0 for an edge.
+        let roundness = 4.0 * (xx * yy - xy * xy) / (xx + yy).powi(2);
+        (roundness > MIN_ROUNDNESS).then_some(())?;
+
+        // Place and scale are fitted apart: the cross terms of a joint fit pull a blob off its centre.
+        let ss = at(1, 1, 0) + at(1, 1, 2) - 2.0 * value;
+        let slope =
+            Vector3::new(at(2, 1, 1) - at(0, 1, 1), at(1, 2, 1) - at(1, 0, 1), at(1, 1, 2) - at(1, 1, 0))
+                / 2.0;
+        let offset = -(Matrix2::new(xx, xy, xy, yy).try_inverse()? * slope.xy()).push(slope.z / ss);
+        (offset.amax() < MAX_OFFSET).then_some(())?;
+
+        let (spacing, layer) = ((1 << octave) as f32, layer as f32 + offset.z);
+        Some(Blob {
+            x: (x as f32 + offset.x) * spacing,
+            y: (y as f32 + offset.y) * spacing,
+            sigma: sigma(layer) * spacing,
+            angle: 0.0,
+            level: (octave * STEPS) as f32 + layer,
+            strength: (value + slope.dot(&offset) / 2.0).abs() / WHITE * roundness.sqrt(),
+            bright: value > 0.0,
+        })
+    }
+}

@@ -1,0 +1,134 @@
+//! RootSIFT (Lowe, 2004; Arandjelović and Zisserman, 2012), on a 16-bit pyramid, 16 keypoints at a time.
+//!
+//! A dark blob is described as the bright blob of the negative image. Both kinds then share one
+//! projection and vocabulary, while matching keeps them apart and so does half the work.
+
+mod describe;
+mod detect;
+mod learn;
+mod orient;
+mod patch;
+mod pyramid;
+mod select;
+
+use std::sync::Mutex;
+
+use serde::{Deserialize, Serialize};
+
+use crate::describe::{Codebook, Projection, asmk};
+use crate::error::{Result, check_range};
+use crate::features::{Family, Features, Keypoint, MAX_FEATURES, SIFT_DIMENSIONS};
+use crate::image::{Budget, Image, Working};
+use crate::simd::{Codes, Cpu, dispatch};
+use crate::workers::Workers;
+use detect::Blob;
+use patch::{Frames, LANES};
+use pyramid::Pyramid;
+
+/// Beyond this, enlarging a small image shows its pixels and no more features.
+const MAX_ENLARGEMENT: f64 = 3.2;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SiftOptions {
+    /// The most features kept of one image.
+    pub max_features: usize,
+    /// The area to which an image is resized before detection.
+    pub working_pixels: usize,
+}
+
+impl Default for SiftOptions {
+    fn default() -> Self {
+        Self { max_features: 1000, working_pixels: 400_000 }
+    }
+}
+
+impl SiftOptions {
+    pub(crate) fn check(&self) -> Result<()> {
+        check_range("extract.max_features", self.max_features, 1..=MAX_FEATURES)?;
+        check_range("extract.working_pixels", self.working_pixels, 4096..=1 << 25)
+    }
+}
+
+pub(crate) struct Sift {
+    cpu: Cpu,
+    options: SiftOptions,
+    /// Pyramids' memory between images: fresh pages would cost more than the blurring that fills them.
+    /// It is only ever tried, so a lock held across a fork blocks nobody.
+    spare: Mutex<Vec<Vec<i16>>>,
+}
+
+impl Sift {
+    pub fn new(cpu: Cpu, options: SiftOptions) -> Self {
+        Self { cpu, options, spare: Mutex::default() }
+    }
+
+    pub fn extract(&self, workers: Workers, image: &Image, codebook: &Codebook) -> Result<Features> {
+        self.with_blobs(workers, image, |working, pyramid, blobs| {
+            let codes = self.codes(workers, pyramid, blobs, &codebook.projection);
+            let bright = blobs.partition_point(|blob| blob.bright);
+            let signature = asmk::signature(self.cpu, workers, &codebook.vocabulary, &codes, bright, 1);
+            Features {
+                extent: working.extent,
+                keypoints: blobs.iter().map(|blob| keypoint(blob, working)).collect(),
+                has_scales: true,
+                has_angles: true,
+                family: Family::Sift { codebook: codebook.hash, bright, signature },
+                codes,
+                global: Vec::new(),
+            }
+        })
+    }
+
+    /// Finds an image's oriented blobs, bright ones first, and lends them with their pyramid.
+    fn with_blobs<T>(
+        &self,
+        workers: Workers,
+        image: &Image,
+        job: impl FnOnce(&Working, &Pyramid, &[Blob]) -> T,
+    ) -> Result<T> {
+        let budget = Budget { pixels: self.options.working_pixels, max_enlargement: MAX_ENLARGEMENT };
+        let working = Working::new(self.cpu, image, budget)?;
+        let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
+        let pyramid = Pyramid::new(self.cpu, workers, &working, memory);
+        let count = self.options.max_features;
+        let strongest = select::strongest(detect::blobs(self.cpu, workers, &pyramid), &working, count);
+        let mut blobs = orient::orient(self.cpu, workers, &pyramid, strongest, count);
+        blobs.sort_by_key(|blob| !blob.bright);
+        let result = job(&working, &pyramid, &blobs);
+        if let Ok(mut spare) = self.spare.try_lock() {
+            spare.push(pyramid.into_memory());
+        }
+        Ok(result)
+    }
+
+    fn codes(&self, workers: Workers, pyramid: &Pyramid, blobs: &[Blob], projection: &Projection) -> Codes {
+        let batches = workers.map(blobs.chunks(LANES), |batch| {
+            let mut codes = [[0; SIFT_DIMENSIONS]; LANES];
+            dispatch!(self.cpu, isa => {
+                let raw = describe::root_sift(isa, pyramid, &Frames::new(pyramid, batch, describe::LEVEL_OFFSET));
+                let projected = projection.apply(isa, &raw);
+                for (lane, code) in codes.iter_mut().enumerate() {
+                    let unit: [f32; SIFT_DIMENSIONS] = std::array::from_fn(|dimension| projected[dimension][lane]);
+                    Codes::quantise(&unit, Codes::UNIT, code);
+                }
+            });
+            codes
+        });
+        let mut codes = Codes::with_capacity(SIFT_DIMENSIONS, blobs.len());
+        batches.as_flattened()[..blobs.len()].iter().for_each(|code| codes.push(code));
+        codes
+    }
+}
+
+/// A blob in the caller's pixels. Resizing maps pixel edges to edges, hence the half pixels.
+fn keypoint(blob: &Blob, working: &Working) -> Keypoint {
+    let extent = working.extent;
+    let (across, down) = (extent.width / working.width as f32, extent.height / working.height as f32);
+    Keypoint {
+        x: extent.x + (blob.x + 0.5) * across - 0.5,
+        y: extent.y + (blob.y + 0.5) * down - 0.5,
+        scale: blob.sigma * (across * down).sqrt(),
+        angle: blob.angle,
+    }
+}

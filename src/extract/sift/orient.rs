@@ -1,0 +1,95 @@
+//! A blob's angle: the peak of the histogram of gradient directions around it.
+
+use std::f32::consts::TAU;
+
+use super::detect::Blob;
+use super::patch::{Frames, LANES, Patch};
+use super::pyramid::Pyramid;
+use crate::simd::{Cpu, Isa, dispatch, f32x16, i32x16, prelude::*};
+use crate::workers::Workers;
+
+/// Gradients along each side of the patch.
+const SIDE: usize = 9;
+/// The distance between samples and the width of their Gaussian window, in σ.
+const STEP: f32 = 1.1;
+const WINDOW: f32 = 1.9;
+const BINS: usize = 32;
+const SMOOTHING_PASSES: usize = 4;
+/// A second peak of this share of the first gives a feature of its own.
+const SECOND_PEAK: f32 = 0.8;
+
+/// The first `count` oriented blobs. A blob with a second strong direction appears twice.
+pub(super) fn orient(
+    cpu: Cpu,
+    workers: Workers,
+    pyramid: &Pyramid,
+    blobs: Vec<Blob>,
+    count: usize,
+) -> Vec<Blob> {
+    let spread = WINDOW / STEP;
+    let window: [f32; SIDE] =
+        std::array::from_fn(|i| (-0.5 * ((i as f32 - (SIDE / 2) as f32) / spread).powi(2)).exp());
+    let batches = workers.map(blobs.chunks(LANES), |batch| {
+        let frames = Frames::new(pyramid, batch, -1.0);
+        let [first, second] = dispatch!(cpu, isa => peaks(isa, &histogram(isa, pyramid, &frames, &window)));
+        let angles = batch.iter().zip(first.into_iter().zip(second));
+        let both =
+            angles.flat_map(|(blob, (first, second))| [first, second].map(|angle| Blob { angle, ..*blob }));
+        both.filter(|blob| blob.angle.is_finite()).collect::<Vec<_>>()
+    });
+    let mut oriented: Vec<Blob> = batches.into_iter().flatten().take(count).collect();
+    // Neighbours in the pyramid are described together, while their pixels are in the cache.
+    oriented.sort_by_key(|blob| ((blob.level + 0.5) as u32, blob.y as u32 / 32, blob.x as u32));
+    oriented
+}
+
+#[inline(always)]
+fn histogram<I: Isa>(isa: I, pyramid: &Pyramid, frames: &Frames, window: &[f32; SIDE]) -> [f32x16<I>; BINS] {
+    let mut patch = Patch::<I, { SIDE + 2 }>::new(isa, pyramid, frames, STEP);
+    let mut counts = [[0.0; LANES]; BINS];
+    for (row, row_weight) in window.iter().enumerate() {
+        patch.advance();
+        for (column, column_weight) in window.iter().enumerate() {
+            if row.abs_diff(SIDE / 2).pow(2) + column.abs_diff(SIDE / 2).pow(2) > SIDE * SIDE / 4 {
+                continue;
+            }
+            let (length, eighths) = patch.gradient(column);
+            let (weight, position) = (length * (row_weight * column_weight), eighths * (BINS as f32 / 8.0));
+            let bin: i32x16<I> = position.to_int();
+            let upper = weight * (position - bin.to_float::<f32x16<I>>());
+            let (bin, lower, upper) = (*bin, *(weight - upper), *upper);
+            for lane in 0..LANES {
+                counts[bin[lane] as usize % BINS][lane] += lower[lane];
+                counts[(bin[lane] as usize + 1) % BINS][lane] += upper[lane];
+            }
+        }
+    }
+    let mut smooth = [f32x16::splat(isa, 0.0); BINS];
+    for (smooth, counts) in smooth.iter_mut().zip(&counts) {
+        *smooth = f32x16::load_array_ref(isa, counts);
+    }
+    for _ in 0..SMOOTHING_PASSES {
+        let rough = smooth;
+        for (bin, smooth) in smooth.iter_mut().enumerate() {
+            *smooth = rough[(bin + BINS - 1) % BINS] + rough[(bin + 1) % BINS] + rough[bin] * 2.0;
+        }
+    }
+    smooth
+}
+
+/// The angles of the highest peak and of a second that is nearly as high; NaN where there is none.
+#[inline(always)]
+fn peaks<I: Isa>(isa: I, histogram: &[f32x16<I>; BINS]) -> [[f32; LANES]; 2] {
+    let (zero, none) = (f32x16::splat(isa, 0.0), f32x16::splat(isa, f32::NAN));
+    let (mut heights, mut angles) = ([zero; 2], [none; 2]);
+    for (bin, &here) in histogram.iter().enumerate() {
+        let (before, after) = (histogram[(bin + BINS - 1) % BINS], histogram[(bin + 1) % BINS]);
+        let height = (here.simd_gt(before) & here.simd_ge(after)).select(here, zero);
+        let angle =
+            ((before - after) * 0.5 / (before + after - here * 2.0) + bin as f32) * (TAU / BINS as f32);
+        let (first, second) = (height.simd_gt(heights[0]), height.simd_gt(heights[1]));
+        angles = [first.select(angle, angles[0]), first.select(angles[0], second.select(angle, angles[1]))];
+        heights = [heights[0].max(height), heights[1].max(heights[0].min(height))];
+    }
+    [*angles[0], *heights[1].simd_gt(heights[0] * SECOND_PEAK).select(angles[1], none)]
+}

@@ -1,0 +1,106 @@
+//! The frame around every stored format: magic, version, length, body, checksum. All is little-endian.
+
+use bytemuck::Pod;
+use twox_hash::XxHash3_64;
+
+use crate::error::{Error, Result, ensure, error};
+
+#[cfg(target_endian = "big")]
+compile_error!("stored formats are read as they lie in memory, which must be little-endian");
+
+const HEADER_BYTES: usize = 20;
+const CHECKSUM_BYTES: usize = 8;
+
+pub(crate) struct Container {
+    /// What messages call a file of this format.
+    pub name: &'static str,
+    pub magic: [u8; 8],
+    pub version: u32,
+}
+
+impl Container {
+    pub fn seal(&self, write_body: impl FnOnce(&mut Writer)) -> Vec<u8> {
+        let mut writer = Writer(self.magic.to_vec());
+        writer.one(self.version);
+        writer.one(0u64);
+        write_body(&mut writer);
+        let length = (writer.0.len() + CHECKSUM_BYTES) as u64;
+        writer.0[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
+        writer.one(XxHash3_64::oneshot(&writer.0));
+        writer.0
+    }
+
+    /// Checks the frame and gives the body. The checksum is left to [`Reader::finish`], so that a size
+    /// past a limit is named as such.
+    pub fn open<'a>(&'a self, bytes: &'a [u8]) -> Result<Reader<'a>> {
+        let name = self.name;
+        ensure!(self.magic.starts_with(&bytes[..bytes.len().min(8)]), Format, "not a {name} file");
+        ensure!(bytes.len() >= HEADER_BYTES + CHECKSUM_BYTES, Format, "the {name} file is truncated");
+        let (sealed, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
+        let checksum = bytemuck::pod_read_unaligned(checksum);
+        let mut reader = Reader { container: self, sealed, checksum, rest: &sealed[self.magic.len()..] };
+        let (version, length) = (reader.one::<u32>()?, reader.one::<u64>()?);
+        let (newest, given) = (self.version, bytes.len() as u64);
+        ensure!(
+            version <= newest,
+            Format,
+            "the {name} file has version {version}, newer than this library's {newest}"
+        );
+        ensure!(given >= length, Format, "the {name} file is truncated: it has {given} of {length} bytes");
+        Ok(reader)
+    }
+}
+
+pub(crate) struct Writer(Vec<u8>);
+
+impl Writer {
+    pub fn one<T: Pod>(&mut self, value: T) {
+        self.many(&[value]);
+    }
+
+    pub fn many<T: Pod>(&mut self, values: &[T]) {
+        self.0.extend_from_slice(bytemuck::cast_slice(values));
+    }
+
+    pub fn count(&mut self, count: usize) {
+        self.one(count as u32);
+    }
+}
+
+pub(crate) struct Reader<'a> {
+    container: &'a Container,
+    sealed: &'a [u8],
+    checksum: u64,
+    rest: &'a [u8],
+}
+
+impl Reader<'_> {
+    pub fn one<T: Pod>(&mut self) -> Result<T> {
+        self.take(size_of::<T>()).map(bytemuck::pod_read_unaligned)
+    }
+
+    pub fn many<T: Pod>(&mut self, count: usize) -> Result<Vec<T>> {
+        self.take(count.saturating_mul(size_of::<T>())).map(bytemuck::pod_collect_to_vec)
+    }
+
+    pub fn count(&mut self) -> Result<usize> {
+        self.one::<u32>().map(|count| count as usize)
+    }
+
+    fn take(&mut self, bytes: usize) -> Result<&[u8]> {
+        self.rest.split_off(..bytes).ok_or_else(|| self.corrupt("its sizes do not add up"))
+    }
+
+    /// Checks that the whole body was read and is as it was written, and gives its checksum.
+    pub fn finish(&self) -> Result<u64> {
+        match (self.rest.is_empty(), XxHash3_64::oneshot(self.sealed) == self.checksum) {
+            (true, true) => Ok(self.checksum),
+            (false, _) => Err(self.corrupt("its sizes do not add up")),
+            (_, false) => Err(self.corrupt("its checksum is wrong")),
+        }
+    }
+
+    pub fn corrupt(&self, cause: impl std::fmt::Display) -> Error {
+        error!(Format, "the {} file is corrupt: {cause}", self.container.name)
+    }
+}

@@ -1,0 +1,96 @@
+//! The features file; `docs/formats.md` gives its layout.
+
+use super::container::{Container, Reader};
+use super::{Arrays, Descriptors, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
+use crate::error::Result;
+use crate::image::Extent;
+use crate::simd::Codes;
+
+const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 1 };
+const SIFT: u8 = 0;
+const FLOAT: u8 = 1;
+const BINARY: u8 = 2;
+
+impl Features {
+    /// Whether `bytes` begin as a features file does.
+    pub(crate) fn is_file(bytes: &[u8]) -> bool {
+        bytes.starts_with(&FILE.magic[..4])
+    }
+
+    pub fn to_bytes(&self) -> Vec<u8> {
+        FILE.seal(|file| {
+            let family = match self.family {
+                Family::Sift { .. } => SIFT,
+                Family::Float(_) => FLOAT,
+                Family::Binary(_) => BINARY,
+            };
+            file.count(self.len());
+            file.count(self.codes.dimensions());
+            file.count(self.global.len());
+            file.many(&[family, self.has_scales.into(), self.has_angles.into(), 0]);
+            file.one(self.extent);
+            file.many(&self.keypoints);
+            file.many(&self.global);
+            match &self.family {
+                Family::Sift { codebook, bright, signature } => {
+                    file.one(*codebook);
+                    file.count(*bright);
+                    file.count(signature.words.len());
+                    self.codes.rows().for_each(|row| file.many(row));
+                    file.many(&signature.signs);
+                    file.many(&signature.words);
+                }
+                Family::Float(values) => file.many(values),
+                Family::Binary(bytes) => file.many(bytes),
+            }
+        })
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        let mut file = FILE.open(bytes)?;
+        let (count, dimensions, global) = (file.count()?, file.count()?, file.count()?);
+        Arrays::check_limits(count, dimensions, global)?;
+        let [family, has_scales, has_angles, _] = file.one::<[u8; 4]>()?;
+        let extent = file.one::<Extent>()?;
+        let keypoints = file.many::<Keypoint>(count)?;
+        let global = file.many::<f32>(global)?;
+        let (family, codes) = match family {
+            SIFT if dimensions == SIFT_DIMENSIONS => read_sift(&mut file, count)?,
+            FLOAT => {
+                let values = file.many(count * dimensions)?;
+                code(&file, &keypoints, Descriptors::Float { values: &values, dimensions }, &global)?
+            }
+            BINARY => {
+                let (row_bytes, bytes) = (dimensions / 8, file.many(count * (dimensions / 8))?);
+                code(&file, &keypoints, Descriptors::Binary { bytes: &bytes, row_bytes }, &global)?
+            }
+            _ => return Err(file.corrupt("its descriptors are of no known kind")),
+        };
+        file.finish()?;
+        let (has_scales, has_angles) = (has_scales != 0, has_angles != 0);
+        let features = Self { extent, keypoints, has_scales, has_angles, family, codes, global };
+        features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
+        Ok(features)
+    }
+}
+
+fn read_sift(file: &mut Reader, count: usize) -> Result<(Family, Codes)> {
+    let (codebook, bright, words) = (file.one()?, file.count()?, file.count()?);
+    let codes = Codes::from_rows(SIFT_DIMENSIONS, &file.many(count * SIFT_DIMENSIONS)?);
+    let signature = Signature { signs: file.many(words)?, words: file.many(words)? };
+    let codes = codes.filter(|_| bright <= count).ok_or_else(|| file.corrupt("a value is out of range"))?;
+    Ok((Family::Sift { codebook, bright, signature }, codes))
+}
+
+/// Checks and codes stored descriptors as if a caller had just passed them.
+fn code(
+    file: &Reader,
+    keypoints: &[Keypoint],
+    descriptors: Descriptors,
+    global: &[f32],
+) -> Result<(Family, Codes)> {
+    let points: Vec<_> = keypoints.iter().map(|keypoint| [keypoint.x, keypoint.y]).collect();
+    let arrays = Arrays { points: &points, descriptors, scales: None, angles: None, global, size: None };
+    let features = Features::from_arrays(&arrays).map_err(|cause| file.corrupt(cause))?;
+    Ok((features.family, features.codes))
+}

@@ -1,0 +1,147 @@
+//! An image's local features, with what the shortlist needs, and their file format.
+
+mod arrays;
+pub(crate) mod container;
+mod file;
+
+use std::ops::Range;
+
+pub use arrays::{Arrays, Descriptors};
+
+use crate::error::{Result, ensure};
+use crate::image::Extent;
+use crate::simd::Codes;
+
+/// The most features in one image.
+pub const MAX_FEATURES: usize = 65_535;
+/// The most dimensions (floats or bits) in a local descriptor.
+pub const MAX_DIMENSIONS: usize = 8192;
+/// The most dimensions in a global descriptor.
+pub const MAX_GLOBAL_DIMENSIONS: usize = 1 << 20;
+
+/// The dimensions of a built-in descriptor.
+pub(crate) const SIFT_DIMENSIONS: usize = 32;
+/// Mirroring an image keeps this many leading dimensions of a built-in descriptor and negates the rest.
+pub(crate) const SIFT_EVEN_DIMENSIONS: usize = 17;
+
+/// A place in the caller's upright image, in pixels, with the top-left pixel's centre at (0, 0).
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Keypoint {
+    pub x: f32,
+    pub y: f32,
+    /// The size of the feature: for built-in features, the σ of its blob. 0 where unknown.
+    pub scale: f32,
+    /// Radians from the x axis towards the y axis. 0 where unknown.
+    pub angle: f32,
+}
+
+/// The ASMK summary of an image: its visual words, in rising order, each with the signs of its residual.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Signature {
+    pub words: Vec<u16>,
+    pub signs: Vec<u32>,
+}
+
+/// Where descriptors come from, and what they carry beside their codes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Family {
+    /// The first `bright` features are bright blobs and the rest are dark ones.
+    Sift {
+        codebook: u64,
+        bright: usize,
+        signature: Signature,
+    },
+    Float(Vec<f32>),
+    Binary(Vec<u8>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Features {
+    pub(crate) extent: Extent,
+    pub(crate) keypoints: Vec<Keypoint>,
+    pub(crate) has_scales: bool,
+    pub(crate) has_angles: bool,
+    pub(crate) family: Family,
+    pub(crate) codes: Codes,
+    pub(crate) global: Vec<f32>,
+}
+
+impl Features {
+    pub fn len(&self) -> usize {
+        self.keypoints.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.keypoints.is_empty()
+    }
+
+    pub fn keypoints(&self) -> &[Keypoint] {
+        &self.keypoints
+    }
+
+    /// The part of the caller's image that the features cover.
+    pub fn extent(&self) -> Extent {
+        self.extent
+    }
+
+    /// The ranges of features that can match each other: a bright blob never matches a dark one.
+    pub(crate) fn classes(&self) -> [Range<usize>; 2] {
+        let split = if let Family::Sift { bright, .. } = self.family { bright } else { self.len() };
+        [0..split, split..self.len()]
+    }
+
+    pub(crate) fn has_frames(&self) -> bool {
+        self.has_scales && self.has_angles
+    }
+
+    /// The memory that the features take.
+    pub(crate) fn bytes(&self) -> usize {
+        let family = match &self.family {
+            Family::Sift { signature, .. } => size_of_val(&*signature.words) + size_of_val(&*signature.signs),
+            Family::Float(values) => size_of_val(&**values),
+            Family::Binary(bytes) => bytes.len(),
+        };
+        size_of::<Self>()
+            + size_of_val(&*self.keypoints)
+            + family
+            + self.codes.bytes()
+            + size_of_val(&*self.global)
+    }
+
+    /// Refuses a pair whose descriptors do not live in one space.
+    pub(crate) fn check_comparable(&self, other: &Self) -> Result<()> {
+        let same = match (&self.family, &other.family) {
+            (Family::Sift { codebook: a, .. }, Family::Sift { codebook: b, .. }) => a == b,
+            (Family::Float(_), Family::Float(_)) | (Family::Binary(_), Family::Binary(_)) => {
+                self.codes.dimensions() == other.codes.dimensions() || self.is_empty() || other.is_empty()
+            }
+            _ => false,
+        };
+        ensure!(same, Incompatible, "{} cannot be compared with {}", self.kind(), other.kind());
+        let (ours, theirs) = (self.global.len(), other.global.len());
+        ensure!(
+            ours == theirs || ours == 0 || theirs == 0,
+            Incompatible,
+            "global descriptors of {ours} and {theirs} dimensions cannot be compared"
+        );
+        Ok(())
+    }
+
+    fn kind(&self) -> String {
+        match self.family {
+            Family::Sift { codebook, .. } => format!("built-in features of codebook {codebook:016x}"),
+            Family::Float(_) => format!("float descriptors of {} dimensions", self.codes.dimensions()),
+            Family::Binary(_) => format!("binary descriptors of {} bits", self.codes.dimensions()),
+        }
+    }
+}
+
+fn check_count(count: usize) -> Result<()> {
+    ensure!(
+        count <= MAX_FEATURES,
+        Limit,
+        "{count} features is past the limit of {MAX_FEATURES} for one image"
+    );
+    Ok(())
+}

@@ -1,0 +1,75 @@
+//! Checks and conversions of the pointers and counts that every call takes.
+
+use std::ffi::CStr;
+use std::fmt::Display;
+use std::path::Path;
+use std::ptr::NonNull;
+
+use libc::{c_char, c_int};
+
+use crate::error::{Result, ensure, error};
+
+pub(super) fn pointer<T>(name: impl Display, pointer: *const T) -> Result<NonNull<T>> {
+    ensure!(pointer.is_aligned(), Argument, "{name} is not aligned for its type");
+    NonNull::new(pointer.cast_mut()).ok_or_else(|| error!(Argument, "{name} is NULL"))
+}
+
+pub(super) fn count(name: &str, count: c_int) -> Result<usize> {
+    usize::try_from(count).map_err(|_| error!(Argument, "{name} is {count}; it must not be negative"))
+}
+
+/// The start of an array, which may be NULL if it is empty.
+pub(super) fn array<T>(name: impl Display, start: *const T, length: usize) -> Result<NonNull<T>> {
+    ensure!(length <= isize::MAX as usize / size_of::<T>(), Limit, "{name} cannot have {length} elements");
+    if length == 0 { Ok(NonNull::dangling()) } else { pointer(name, start) }
+}
+
+pub(super) unsafe fn slice<'a, T>(name: impl Display, start: *const T, length: usize) -> Result<&'a [T]> {
+    Ok(unsafe { std::slice::from_raw_parts(array(name, start, length)?.as_ptr(), length) })
+}
+
+pub(super) unsafe fn optional_slice<'a, T>(
+    name: &str,
+    start: *const T,
+    length: usize,
+) -> Result<Option<&'a [T]>> {
+    (!start.is_null()).then(|| unsafe { slice(name, start, length) }).transpose()
+}
+
+/// Writes values to an array that [`array`] has checked.
+pub(super) unsafe fn fill<T>(start: NonNull<T>, values: impl IntoIterator<Item = T>) {
+    for (index, value) in values.into_iter().enumerate() {
+        unsafe { start.add(index).write(value) };
+    }
+}
+
+/// A struct whose `struct_size`, at `offset`, says that its caller was built against this header or a later one.
+pub(super) unsafe fn sized<T>(name: &str, start: *const T, offset: usize) -> Result<NonNull<T>> {
+    let start = pointer(name, start)?;
+    let (given, needed) = (unsafe { start.byte_add(offset).cast::<u32>().read() } as usize, size_of::<T>());
+    ensure!(
+        given >= needed,
+        Argument,
+        "{name}.struct_size is {given}; it must be the struct's size, {needed}"
+    );
+    Ok(start)
+}
+
+/// Whether `start` begins with `tag`, reading no further than the first difference.
+pub(super) unsafe fn has_tag(start: NonNull<u8>, tag: [u8; 8]) -> bool {
+    tag.into_iter().enumerate().all(|(index, byte)| unsafe { start.add(index).read_volatile() } == byte)
+}
+
+pub(super) unsafe fn text<'a>(name: &str, text: *const c_char) -> Result<&'a CStr> {
+    Ok(unsafe { CStr::from_ptr(pointer(name, text)?.as_ptr()) })
+}
+
+#[cfg(unix)]
+pub(super) fn path(bytes: &[u8]) -> Result<&Path> {
+    Ok(Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes)))
+}
+
+#[cfg(not(unix))]
+pub(super) fn path(bytes: &[u8]) -> Result<&Path> {
+    str::from_utf8(bytes).map(Path::new).map_err(|_| error!(Argument, "the path is not UTF-8"))
+}

@@ -1,0 +1,262 @@
+//! Features: extracted, built from arrays, inspected, saved and loaded.
+
+use std::ptr::null;
+use std::sync::Arc;
+
+use libc::{c_char, c_int, c_void};
+
+use super::arguments::{self, array, fill, has_tag, optional_slice, pointer, sized, slice, text};
+use super::entry::{self, entries};
+use super::error::boundary;
+use super::handle::engine;
+use crate::engine::NewFile;
+use crate::error::{Result, ensure, error};
+use crate::features::{Arrays, Descriptors, Family, Features};
+
+pub(super) const TAG: [u8; 8] = *b"\xFFHZFEATS";
+
+/// Rows of float.
+pub const HZ_DESCRIPTOR_FLOAT: c_int = 0;
+/// Rows of bytes, compared by Hamming distance.
+pub const HZ_DESCRIPTOR_BINARY: c_int = 1;
+/// Rows of int8_t that the library extracted.
+pub const HZ_DESCRIPTOR_BUILTIN: c_int = 2;
+
+/// One image's features. They never change, so threads and handles may share them.
+pub struct hz_features {
+    _opaque: (),
+}
+
+#[repr(C)]
+struct Tagged {
+    tag: [u8; 8],
+    features: Arc<Features>,
+}
+
+impl hz_features {
+    fn give(features: impl Into<Arc<Features>>) -> *mut Self {
+        Box::into_raw(Box::new(Tagged { tag: TAG, features: features.into() })).cast()
+    }
+
+    pub(super) unsafe fn open<'a>(features: *const Self) -> Result<&'a Arc<Features>> {
+        let start = pointer("features", features.cast::<u8>())?;
+        ensure!(unsafe { has_tag(start, TAG) }, Argument, "features is not an hz_features");
+        Ok(&unsafe { start.cast::<Tagged>().as_ref() }.features)
+    }
+}
+
+/// A caller's own features. Start from HZ_ARRAYS_INIT. The arrays are copied.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct hz_arrays {
+    pub struct_size: u32,
+    pub count: c_int,
+    /// x, y of each feature, in pixels.
+    pub points: *const f32,
+    /// HZ_DESCRIPTOR_FLOAT or HZ_DESCRIPTOR_BINARY.
+    pub descriptor_type: c_int,
+    /// Floats or bytes in one descriptor.
+    pub descriptor_length: c_int,
+    /// count packed rows. Floats are compared by direction, so they need no normalising.
+    pub descriptors: *const c_void,
+    /// NULL, or for each feature any measure that is proportional to its size in pixels.
+    pub scales: *const f32,
+    /// NULL, or each feature's angle in radians from the x axis towards the y axis.
+    pub angles: *const f32,
+    /// NULL, or a descriptor of the whole image, by whose cosine the shortlist is chosen.
+    pub global: *const f32,
+    pub global_length: c_int,
+    /// The image's size; if both are 0, it is taken to end where the points do.
+    pub width: c_int,
+    pub height: c_int,
+}
+
+impl hz_arrays {
+    unsafe fn read<'a>(&self) -> Result<Arrays<'a>> {
+        let count = arguments::count("count", self.count)?;
+        let length = arguments::count("descriptor_length", self.descriptor_length)?;
+        let (rows, values) = (self.descriptors, count.saturating_mul(length));
+        let global_length = arguments::count("global_length", self.global_length)?;
+        Arrays::check_limits(count, length, global_length)?;
+        let size =
+            [arguments::count("width", self.width)? as u32, arguments::count("height", self.height)? as u32];
+        unsafe {
+            let descriptors = match self.descriptor_type {
+                HZ_DESCRIPTOR_FLOAT => Descriptors::Float {
+                    values: slice("descriptors", rows.cast(), values)?,
+                    dimensions: length,
+                },
+                HZ_DESCRIPTOR_BINARY => Descriptors::Binary {
+                    bytes: slice("descriptors", rows.cast(), values)?,
+                    row_bytes: length,
+                },
+                other => {
+                    return Err(error!(
+                        Argument,
+                        "descriptor_type is {other}; it must be HZ_DESCRIPTOR_FLOAT or HZ_DESCRIPTOR_BINARY"
+                    ));
+                }
+            };
+            Ok(Arrays {
+                points: slice("points", self.points.cast(), count)?,
+                descriptors,
+                scales: optional_slice("scales", self.scales, count)?,
+                angles: optional_slice("angles", self.angles, count)?,
+                global: slice("global", self.global, global_length)?,
+                size: Some(size).filter(|&size| size != [0, 0]),
+            })
+        }
+    }
+}
+
+/// A view into features, valid as long as they are. Start from HZ_FEATURES_INFO_INIT.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct hz_features_info {
+    pub struct_size: u32,
+    pub count: c_int,
+    /// x, y, scale and angle of each feature, in the caller's pixels and radians; 0 where not given.
+    pub keypoints: *const f32,
+    /// One of HZ_DESCRIPTOR_*.
+    pub descriptor_type: c_int,
+    /// Elements in one descriptor.
+    pub descriptor_length: c_int,
+    pub descriptors: *const c_void,
+    /// NULL if there is none.
+    pub global: *const f32,
+    pub global_length: c_int,
+    /// x, y, width and height of the part of the upright image that the features cover.
+    pub extent: [f32; 4],
+    /// The hash of the codebook of built-in features; otherwise 0.
+    pub codebook: u64,
+}
+
+/// Extracts the features of an entry, or loads them if it is a features file. Free them with hz_features_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_extract(
+    pHandle: *const c_void,
+    entry: *const c_void,
+    out: *mut *mut hz_features,
+) -> c_int {
+    boundary(|| unsafe {
+        let (engine, out) = (engine(pHandle)?, pointer("out", out)?);
+        out.write(hz_features::give(engine.extract(&entry::entry(engine, "entry", entry)?)?));
+        Ok(())
+    })
+}
+
+/// hz_extract for count entries, which keeps the handle's threads busier. out receives count pointers.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_batch_extract(
+    handle: *const c_void,
+    batch: *const *const c_void,
+    count: c_int,
+    out: *mut *mut hz_features,
+) -> c_int {
+    boundary(|| unsafe {
+        let (engine, count) = (engine(handle)?, arguments::count("count", count)?);
+        let (batch, out) =
+            (entries(engine, "batch", slice("batch", batch, count)?)?, array("out", out, count)?);
+        fill(out, engine.extract_all(&batch, || {})?.into_iter().map(hz_features::give));
+        Ok(())
+    })
+}
+
+/// Builds features from a caller's own arrays. They work on any handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_create(arrays: *const hz_arrays, out: *mut *mut hz_features) -> c_int {
+    boundary(|| unsafe {
+        let (arrays, out) = (sized("arrays", arrays, 0)?.as_ref().read()?, pointer("out", out)?);
+        out.write(hz_features::give(Features::from_arrays(&arrays)?));
+        Ok(())
+    })
+}
+
+/// Loads features from the bytes of a features file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_load(
+    bytes: *const c_void,
+    size: usize,
+    out: *mut *mut hz_features,
+) -> c_int {
+    boundary(|| unsafe {
+        let (bytes, out) = (slice("bytes", bytes.cast(), size)?, pointer("out", out)?);
+        out.write(hz_features::give(Features::from_bytes(bytes)?));
+        Ok(())
+    })
+}
+
+/// Writes a features file, whose path is then a valid entry. A failure leaves an older file as it was.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_save(features: *const hz_features, path: *const c_char) -> c_int {
+    boundary(|| unsafe {
+        let features = hz_features::open(features)?;
+        NewFile::new(arguments::path(text("path", path)?.to_bytes())?)?.commit(&features.to_bytes())
+    })
+}
+
+/// Writes the bytes of a features file to buffer, and their number to size. With a NULL buffer, only the number.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_serialize(
+    features: *const hz_features,
+    buffer: *mut c_void,
+    capacity: usize,
+    size: *mut usize,
+) -> c_int {
+    boundary(|| unsafe {
+        let (bytes, size) = (hz_features::open(features)?.to_bytes(), pointer("size", size)?);
+        if !buffer.is_null() {
+            ensure!(
+                capacity >= bytes.len(),
+                Argument,
+                "capacity is {capacity}, and the features take {} bytes",
+                bytes.len()
+            );
+            buffer.cast::<u8>().copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+        }
+        size.write(bytes.len());
+        Ok(())
+    })
+}
+
+/// Fills info.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_inspect(
+    features: *const hz_features,
+    info: *mut hz_features_info,
+) -> c_int {
+    boundary(|| unsafe {
+        let (features, info) = (hz_features::open(features)?, sized("info", info, 0)?);
+        let dimensions = features.codes.dimensions() as c_int;
+        let (descriptor_type, descriptor_length, descriptors, codebook) = match &features.family {
+            Family::Sift { codebook, .. } => {
+                (HZ_DESCRIPTOR_BUILTIN, dimensions, features.codes.padded().as_ptr().cast(), *codebook)
+            }
+            Family::Float(values) => (HZ_DESCRIPTOR_FLOAT, dimensions, values.as_ptr().cast(), 0),
+            Family::Binary(bytes) => (HZ_DESCRIPTOR_BINARY, dimensions / 8, bytes.as_ptr().cast(), 0),
+        };
+        info.write(hz_features_info {
+            struct_size: size_of::<hz_features_info>() as u32,
+            count: features.len() as c_int,
+            keypoints: features.keypoints.as_ptr().cast(),
+            descriptor_type,
+            descriptor_length,
+            descriptors,
+            global: if features.global.is_empty() { null() } else { features.global.as_ptr() },
+            global_length: features.global.len() as c_int,
+            extent: bytemuck::cast(features.extent),
+            codebook,
+        });
+        Ok(())
+    })
+}
+
+/// NULL is ignored.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_free(features: *mut hz_features) {
+    if !features.is_null() {
+        boundary(|| unsafe {
+            hz_features::open(features).map(drop).map(|()| drop(Box::from_raw(features.cast::<Tagged>())))
+        });
+    }
+}

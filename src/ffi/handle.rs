@@ -1,0 +1,98 @@
+//! Handles.
+
+use std::ffi::CString;
+
+use libc::{c_char, c_int, c_void};
+
+use super::arguments::{has_tag, pointer, text};
+use super::error::boundary;
+use crate::engine::{Config, Engine};
+use crate::error::{Result, ensure, error};
+
+const TAG: [u8; 8] = *b"\xFFHZHANDL";
+
+#[repr(C)]
+struct Handle {
+    tag: [u8; 8],
+    engine: Engine,
+    config: CString,
+    simd: CString,
+}
+
+unsafe fn open<'a>(handle: *const c_void) -> Result<&'a Handle> {
+    let start = pointer("the handle", handle.cast::<u8>())?;
+    ensure!(unsafe { has_tag(start, TAG) }, Argument, "the handle is not one that hz_create gave");
+    Ok(unsafe { start.cast().as_ref() })
+}
+
+pub(super) unsafe fn engine<'a>(handle: *const c_void) -> Result<&'a Engine> {
+    Ok(&unsafe { open(handle) }?.engine)
+}
+
+/// The library's version, as "major.minor.patch".
+#[unsafe(no_mangle)]
+pub extern "C" fn hz_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+/// Makes a handle from a configuration in TOML; NULL or "" gives the defaults.
+/// Any number of threads may share it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_create(config_toml: *const c_char, pHandle: *mut *mut c_void) -> c_int {
+    boundary(|| unsafe {
+        let out = pointer("pHandle", pHandle)?;
+        let toml = if config_toml.is_null() { c"" } else { text("config_toml", config_toml)? };
+        let toml = toml.to_str().map_err(|cause| error!(Config, "config_toml is not UTF-8: {cause}"))?;
+        let engine = Engine::new(Config::from_toml(toml)?)?;
+        let [config, simd] =
+            [&engine.config().to_toml()?, engine.simd()].map(|text| CString::new(text).unwrap_or_default());
+        out.write(Box::into_raw(Box::new(Handle { tag: TAG, engine, config, simd })).cast());
+        Ok(())
+    })
+}
+
+/// Frees a handle that no call is using. NULL is ignored. Features and pairs outlive it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_destroy(pHandle: *mut c_void) {
+    if !pHandle.is_null() {
+        boundary(|| unsafe {
+            open(pHandle).map(drop).map(|()| drop(Box::from_raw(pHandle.cast::<Handle>())))
+        });
+    }
+}
+
+/// Gives the effective configuration: TOML with every key, valid as long as the handle.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_config_get(handle: *const c_void, toml: *mut *const c_char) -> c_int {
+    boundary(|| unsafe {
+        pointer("toml", toml)?.write(open(handle)?.config.as_ptr());
+        Ok(())
+    })
+}
+
+/// Gives the instruction set in use, valid as long as the handle: "avx512", "avx2" or "portable".
+/// The environment variable HZ_SIMD, read by hz_create, forces one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_simd_get(handle: *const c_void, name: *mut *const c_char) -> c_int {
+    boundary(|| unsafe {
+        pointer("name", name)?.write(open(handle)?.simd.as_ptr());
+        Ok(())
+    })
+}
+
+/// Gives the seconds that the handle's re-rank calls have spent on shortlists and on verification.
+/// Queries that ran side by side each count in full.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_time_get(
+    handle: *const c_void,
+    shortlist: *mut f64,
+    verification: *mut f64,
+) -> c_int {
+    boundary(|| unsafe {
+        let outputs = [pointer("shortlist", shortlist)?, pointer("verification", verification)?];
+        for (output, time) in outputs.into_iter().zip(engine(handle)?.time_spent()) {
+            output.write(time.as_secs_f64());
+        }
+        Ok(())
+    })
+}

@@ -1,0 +1,23 @@
+//! The C ABI: each function converts its arguments, calls the engine and converts back.
+//!
+//! # Safety
+//! Every pointer that is not NULL must be valid for what its description says, for the length of the call.
+
+#![allow(non_camel_case_types, non_snake_case, clippy::missing_safety_doc)]
+
+mod arguments;
+mod entry;
+mod error;
+mod features;
+mod handle;
+mod pair;
+mod points;
+mod rerank;
+
+pub use entry::*;
+pub use error::*;
+pub use features::*;
+pub use handle::*;
+pub use pair::*;
+pub use points::*;
+pub use rerank::*;

@@ -1,0 +1,15 @@
+//! Transforms between two images, robust fitting, and the verifier's search.
+
+mod models;
+mod moments;
+mod pairs;
+mod ransac;
+mod search;
+mod transform;
+
+pub use models::Model;
+pub(crate) use moments::{Ellipse, Moments};
+pub(crate) use pairs::{Pair, Pairs, Tolerance};
+pub use ransac::{Fit, RansacOptions, fit};
+pub(crate) use search::{polish, search_frames, search_points};
+pub use transform::Transform;

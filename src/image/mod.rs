@@ -1,0 +1,72 @@
+//! Images as callers give them, and the one upright grey working image that is made of each.
+
+#[cfg(feature = "codecs")]
+mod decode;
+mod orient;
+mod pixels;
+mod working;
+
+pub use pixels::{PixelFormat, Pixels};
+pub(crate) use working::{Budget, Working};
+
+use crate::error::{Result, ensure};
+
+/// The most pixels in an image; a 200 MP phone photo is inside it.
+pub const MAX_PIXELS: u64 = 1 << 28;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Source<'a> {
+    /// The bytes of an image file.
+    Encoded(&'a [u8]),
+    Pixels(Pixels<'a>),
+}
+
+/// A rectangle of whole pixels in the upright image.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Region {
+    pub x: u32,
+    pub y: u32,
+    pub width: u32,
+    pub height: u32,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Image<'a> {
+    pub source: Source<'a>,
+    /// Clockwise quarter turns that make the image upright, after any EXIF orientation.
+    pub quarter_turns: u8,
+    /// The part of the upright image to use; all of it if `None`.
+    pub region: Option<Region>,
+}
+
+impl<'a> From<Source<'a>> for Image<'a> {
+    fn from(source: Source<'a>) -> Self {
+        Self { source, quarter_turns: 0, region: None }
+    }
+}
+
+/// A rectangle in the caller's pixels, measured along their edges: a whole image starts at (0, 0).
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub struct Extent {
+    pub x: f32,
+    pub y: f32,
+    pub width: f32,
+    pub height: f32,
+}
+
+fn check_size(width: usize, height: usize) -> Result<()> {
+    let pixels = (width as u64).saturating_mul(height as u64);
+    ensure!(
+        pixels <= MAX_PIXELS,
+        Limit,
+        "{width} × {height} pixels is past the limit of {MAX_PIXELS} pixels"
+    );
+    Ok(())
+}
+
+/// A zeroed buffer, or an error where the system has no memory for it.
+fn allocate(bytes: usize) -> Result<Vec<u8>> {
+    bytemuck::try_zeroed_vec(bytes)
+        .map_err(|()| crate::error::error!(Limit, "no memory for {bytes} bytes of pixels"))
+}

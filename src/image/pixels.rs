@@ -1,0 +1,145 @@
+//! Pixel formats, read in place, and their brightness.
+
+use serde::{Deserialize, Serialize};
+
+use super::check_size;
+use crate::error::{Result, ensure, error};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum PixelFormat {
+    #[serde(alias = "GRAY8")]
+    Gray8,
+    #[serde(alias = "BGR")]
+    Bgr,
+    #[serde(alias = "RGB")]
+    Rgb,
+    #[serde(alias = "BGRA")]
+    Bgra,
+    #[serde(alias = "RGBA")]
+    Rgba,
+    #[serde(alias = "NV12")]
+    Nv12,
+    #[serde(alias = "NV21")]
+    Nv21,
+    #[serde(alias = "I420")]
+    I420,
+    #[serde(alias = "YUYV")]
+    Yuyv,
+}
+
+impl PixelFormat {
+    /// The bytes in one row of each plane.
+    pub fn row_bytes(self, width: usize) -> Vec<usize> {
+        let pairs = width.div_ceil(2);
+        match self {
+            Self::Nv12 | Self::Nv21 => vec![width, 2 * pairs],
+            Self::I420 => vec![width, pairs, pairs],
+            _ => vec![width.saturating_mul(self.pixel_bytes())],
+        }
+    }
+
+    /// The bytes from one pixel to the next in the first plane.
+    pub(super) fn pixel_bytes(self) -> usize {
+        match self {
+            Self::Gray8 | Self::Nv12 | Self::Nv21 | Self::I420 => 1,
+            Self::Yuyv => 2,
+            Self::Bgr | Self::Rgb => 3,
+            Self::Bgra | Self::Rgba => 4,
+        }
+    }
+
+    /// The bytes from the first pixel of the first plane to past its last. A stride of 0 means packed rows.
+    pub fn span(self, width: usize, height: usize, stride: usize) -> Result<usize> {
+        ensure!(
+            width > 0 && height > 0,
+            Argument,
+            "width and height are {width} and {height}; neither may be 0"
+        );
+        check_size(width, height)?;
+        let row = width * self.pixel_bytes();
+        ensure!(stride == 0 || stride >= row, Argument, "stride {stride} is less than a row's {row} bytes");
+        let span = stride.max(row).checked_mul(height - 1).and_then(|rows| rows.checked_add(row));
+        span.filter(|&span| isize::try_from(span).is_ok())
+            .ok_or_else(|| error!(Argument, "stride {stride} is too large"))
+    }
+}
+
+/// The first plane of an image, which in every format holds all of its brightness.
+#[derive(Clone, Copy, Debug)]
+pub struct Pixels<'a> {
+    pub(crate) format: PixelFormat,
+    pub(crate) width: usize,
+    pub(crate) height: usize,
+    stride: usize,
+    data: &'a [u8],
+}
+
+impl<'a> Pixels<'a> {
+    /// `stride` is in bytes; 0 means packed rows.
+    pub fn new(
+        format: PixelFormat,
+        width: usize,
+        height: usize,
+        stride: usize,
+        data: &'a [u8],
+    ) -> Result<Self> {
+        let span = format.span(width, height, stride)?;
+        ensure!(data.len() >= span, Argument, "the pixels need {span} bytes but have {}", data.len());
+        Ok(Self { format, width, height, stride: stride.max(width * format.pixel_bytes()), data })
+    }
+
+    /// The rows, without their padding.
+    fn rows(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let row = self.width * self.format.pixel_bytes();
+        self.data.chunks(self.stride).take(self.height).map(move |bytes| &bytes[..row])
+    }
+
+    /// The bytes of the rows, in as few pieces as their padding allows.
+    pub(crate) fn runs(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let packed = self.stride == self.width * self.format.pixel_bytes();
+        let whole = Self { width: self.width * self.height, height: 1, stride: self.data.len(), ..*self };
+        if packed { whole.rows() } else { self.rows() }
+    }
+
+    pub(super) fn crop(self, [x, y]: [usize; 2], [width, height]: [usize; 2]) -> Self {
+        Self { width, height, data: &self.data[y * self.stride + x * self.format.pixel_bytes()..], ..self }
+    }
+
+    /// Whether a fourth channel means opacity. Where it is 0 throughout, it is the padding of a BGRX frame.
+    pub(super) fn has_opacity(&self) -> bool {
+        self.format.pixel_bytes() == 4
+            && self.rows().any(|row| row.as_chunks::<4>().0.iter().any(|pixel| pixel[3] != 0))
+    }
+
+    /// Writes packed BT.601 brightness. With `opacity`, see-through pixels show a mid-grey background,
+    /// on which both dark and light artwork stays visible.
+    #[inline(always)]
+    pub(super) fn write_luma(&self, opacity: bool, luma: &mut [u8]) {
+        let bright =
+            |r: u8, g: u8, b: u8| (77 * u16::from(r) + 150 * u16::from(g) + 29 * u16::from(b) + 128) >> 8;
+        let blend = |value: u16, alpha: u8| {
+            let alpha = if opacity { u16::from(alpha) } else { 255 };
+            (value * alpha + 128 * (255 - alpha) + 127) / 255
+        };
+        for (row, luma) in self.rows().zip(luma.chunks_exact_mut(self.width)) {
+            match self.format {
+                PixelFormat::Gray8 | PixelFormat::Nv12 | PixelFormat::Nv21 | PixelFormat::I420 => {
+                    luma.copy_from_slice(row);
+                }
+                PixelFormat::Yuyv => convert(row, luma, |[y, _]| y.into()),
+                PixelFormat::Rgb => convert(row, luma, |[r, g, b]| bright(r, g, b)),
+                PixelFormat::Bgr => convert(row, luma, |[b, g, r]| bright(r, g, b)),
+                PixelFormat::Rgba => convert(row, luma, |[r, g, b, a]| blend(bright(r, g, b), a)),
+                PixelFormat::Bgra => convert(row, luma, |[b, g, r, a]| blend(bright(r, g, b), a)),
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn convert<const N: usize>(row: &[u8], luma: &mut [u8], brightness: impl Fn([u8; N]) -> u16) {
+    for (luma, &pixel) in luma.iter_mut().zip(row.as_chunks::<N>().0) {
+        *luma = brightness(pixel) as u8;
+    }
+}

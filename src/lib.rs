@@ -1,0 +1,44 @@
+//! Finds the gallery images that show the same object or place as a query, and proves it by geometry.
+//!
+//! [`Engine`] is the whole library for Rust callers; [`ffi`] is the same for C. Each module imports only
+//! from those declared above it.
+
+#![deny(unsafe_code)]
+
+mod error;
+
+mod process;
+
+mod workers;
+
+#[allow(unsafe_code)]
+mod simd;
+
+pub mod image;
+
+pub mod features;
+
+pub mod geometry;
+
+mod matching;
+
+mod describe;
+
+mod extract;
+
+mod rank;
+
+pub mod evaluate;
+
+mod engine;
+
+#[allow(unsafe_code)]
+pub mod ffi;
+
+pub use engine::{Config, Engine, Entry, FrameLayout, NewFile, Profile, Shortlist};
+pub use error::{Error, ErrorKind, Result};
+pub use extract::SiftOptions;
+pub use features::Features;
+pub use rank::{Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
+
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

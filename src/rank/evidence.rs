@@ -1,0 +1,126 @@
+//! How much a set of inliers proves. The unit is one unambiguous match at a place of its own.
+
+use super::putative::{Putative, View};
+use crate::features::Family;
+use crate::geometry::{Ellipse, Moments, Pair};
+use crate::matching::Match;
+
+/// Inliers that share a cell of this size, in either image, count once.
+const CELL_PX: f32 = 14.0;
+const GRID: usize = 64;
+/// Inliers this near each other in both images are one burst.
+const BURST_PX: f32 = 20.0;
+const MANY_BURSTS: usize = 12;
+/// The share of a 640 × 480 image that lies within the inlier threshold of a point.
+const CHANCE_OF_INLIER: f32 = 0.0023;
+/// Inliers that spread less than this across their line determine no transform.
+const MIN_WIDTH_PX: f32 = 2.0;
+/// A patch of inliers counts in full from this spread on: in the image where it is smaller, and in the other.
+/// Unrelated images share small parts, such as a word or a logo, far more often than large ones.
+const FULL_SPREAD_PX: [f32; 2] = [15.0, 60.0];
+/// Overlays can add this many times what the scene between them shows, and prove nothing by themselves.
+const OVERLAY_SUPPORT: f32 = 2.0;
+/// Between views whose descriptors are unchanged, at least this share of the features is matched. It falls
+/// by a factor of e with each step of this much in the inliers' median distance.
+const MATCHED_SHARE: f32 = 0.4;
+const DISTANCE_STEP: f32 = 1000.0;
+
+/// The cells of an image that already hold an inlier.
+struct Cells([u64; GRID]);
+
+impl Cells {
+    fn place(point: [f32; 2]) -> (usize, u64) {
+        let [x, y] = point.map(|value| ((value / CELL_PX) as usize).min(GRID - 1));
+        (y, 1 << x)
+    }
+
+    fn holds(&self, point: [f32; 2]) -> bool {
+        let (row, bit) = Self::place(point);
+        self.0[row] & bit != 0
+    }
+
+    fn fill(&mut self, point: [f32; 2]) {
+        let (row, bit) = Self::place(point);
+        self.0[row] |= bit;
+    }
+}
+
+/// 1 for a match without a near rival, down to 0.2 for one with an equal.
+fn worth(found: &Match) -> f32 {
+    (0.2 + (1.0 - found.squared_ratio) * 4.0 / 3.0).min(1.0)
+}
+
+/// The evidence of `inliers`, which index the matches and so come most distinct first.
+pub(super) fn weigh(putative: &Putative, inliers: &[usize], overlay_band: f32) -> f32 {
+    let (mut from, mut to) = (Cells([0; GRID]), Cells([0; GRID]));
+    let (mut central, mut overlaid) = (0.0, 0.0);
+    let mut distinct = Vec::with_capacity(inliers.len());
+    for &index in inliers {
+        let (found, pair) = (&putative.matches[index], putative.pairs.all()[index]);
+        if !from.holds(pair.from) && !to.holds(pair.to) {
+            from.fill(pair.from);
+            to.fill(pair.to);
+            *(if putative.in_overlay(found, overlay_band) { &mut overlaid } else { &mut central }) +=
+                worth(found);
+            distinct.push(pair);
+        }
+    }
+    if distinct.len() < 3 {
+        return 0.0;
+    }
+    let ellipses = Moments::of(&distinct).ellipses();
+    let [[a, b], [c, d]] = ellipses.map(|ellipse| ellipse.deviations());
+    if a.min(c) < MIN_WIDTH_PX {
+        return 0.0;
+    }
+    let (smaller, larger) = ((a * b).min(c * d).sqrt(), (a * b).max(c * d).sqrt());
+    let spread = (smaller / FULL_SPREAD_PX[0]).min(larger / FULL_SPREAD_PX[1]).min(1.0);
+    let worth =
+        (central + f32::min(overlaid, OVERLAY_SUPPORT * central)).min(burst_limit(&distinct)) * spread;
+    match putative.views[0].features.family {
+        Family::Sift { .. } => worth * completeness(putative, inliers, &ellipses),
+        _ => worth - chance(putative.matches.len() - inliers.len()),
+    }
+}
+
+/// A burst of inliers may straddle several cells, so a few bursts are worth no more than their number.
+fn burst_limit(pairs: &[Pair]) -> f32 {
+    let apart = |a: [f32; 2], b: [f32; 2]| (a[0] - b[0]).powi(2) + (a[1] - b[1]).powi(2) > BURST_PX.powi(2);
+    let mut bursts: Vec<&Pair> = Vec::with_capacity(MANY_BURSTS);
+    for pair in pairs {
+        if bursts.iter().all(|other| apart(pair.from, other.from) || apart(pair.to, other.to)) {
+            bursts.push(pair);
+        }
+        if bursts.len() == MANY_BURSTS {
+            return f32::INFINITY;
+        }
+    }
+    bursts.len() as f32
+}
+
+/// The inliers that the best of many transforms gathers by luck from so many wrong matches, where no
+/// scale or angle can be relied on to stop them: the mean of a Poisson count and 2.5 deviations.
+fn chance(outliers: usize) -> f32 {
+    let mean = outliers as f32 * CHANCE_OF_INLIER;
+    mean + 2.5 * mean.sqrt()
+}
+
+/// Less than 1 where inliers look alike yet the features between them do not match.
+///
+/// Two views that leave some descriptors nearly unchanged leave most of them matchable. Unrelated texts,
+/// walls and codes instead share a few exact parts (letters, corners, finder patterns) among many others.
+/// The distances are those of built-in descriptors.
+fn completeness(putative: &Putative, inliers: &[usize], ellipses: &[Ellipse; 2]) -> f32 {
+    let mut distances: Vec<_> = inliers.iter().map(|&index| putative.matches[index].distance).collect();
+    let median = f32::from(*distances.select_nth_unstable(inliers.len() / 2).1);
+    let expected_share = MATCHED_SHARE * (-median / DISTANCE_STEP).exp();
+    // About this share of the inliers lies within two deviations of their mean.
+    let matched = 0.9 * inliers.len() as f32;
+    if matched >= expected_share * putative.views[0].features.len() as f32 {
+        return 1.0;
+    }
+    let within =
+        |view: &View, ellipse: &Ellipse| view.points().filter(|&point| ellipse.holds(point, 2.0)).count();
+    let features = within(&putative.views[0], &ellipses[0]).min(within(&putative.views[1], &ellipses[1]));
+    (matched / (expected_share * features as f32)).min(1.0).powi(2)
+}

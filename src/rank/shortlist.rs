@@ -1,0 +1,118 @@
+//! The cheap score of every gallery entry, and the choice of those worth verifying.
+
+use std::sync::Arc;
+
+use super::first_sorted;
+use crate::describe::Codebook;
+use crate::describe::asmk::{self, Frequencies, Probe};
+use crate::error::{Result, ensure};
+use crate::features::{Family, Features, Signature};
+use crate::simd::Cpu;
+use crate::workers::Workers;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Measure {
+    Asmk,
+    Cosine,
+    /// A caller's own, of any range.
+    Given,
+    /// The features carry nothing to score by.
+    None,
+}
+
+pub(crate) struct Scores {
+    pub(super) values: Vec<f32>,
+    measure: Measure,
+}
+
+impl Scores {
+    pub fn given(values: Vec<f32>) -> Self {
+        // Adding 0 turns −0 into +0, which sort as equals.
+        Self { values: values.into_iter().map(|value| value + 0.0).collect(), measure: Measure::Given }
+    }
+
+    /// The entries to verify: the best `length` that are `eligible`, or all where there is no score.
+    /// `None` where `length` is 0 and the scores are the result.
+    pub fn shortlist(&self, length: usize, eligible: impl Fn(usize) -> bool) -> Result<Option<Vec<usize>>> {
+        let scored = self.measure != Measure::None;
+        if length == 0 {
+            ensure!(
+                scored,
+                Incompatible,
+                "shortlist = 0 ranks by global descriptors, and not every entry has one"
+            );
+            return Ok(None);
+        }
+        let candidates = (0..self.values.len()).filter(|&index| eligible(index)).collect();
+        let order = |a: &usize, b: &usize| self.values[*b].total_cmp(&self.values[*a]).then(a.cmp(b));
+        Ok(Some(first_sorted(candidates, if scored { length } else { usize::MAX }, order)))
+    }
+
+    /// A score on the scale of geometric evidence, never negative and never falling as the score rises.
+    pub(super) fn as_evidence(&self, score: f32) -> f32 {
+        match self.measure {
+            Measure::Asmk => 6.0 * score.sqrt(),
+            Measure::Cosine => 1.0 + score,
+            Measure::Given => 1.0 + score.clamp(-1.0, 1.0) + score.max(1.0).ln(),
+            Measure::None => 0.0,
+        }
+    }
+}
+
+/// A gallery of mutually comparable features, ready to be scored.
+pub(crate) struct Index<'a> {
+    cpu: Cpu,
+    codebook: &'a Codebook,
+    gallery: &'a [Arc<Features>],
+    frequencies: Frequencies,
+}
+
+impl<'a> Index<'a> {
+    pub fn new(cpu: Cpu, codebook: &'a Codebook, gallery: &'a [Arc<Features>]) -> Self {
+        let frequencies =
+            Frequencies::new(&codebook.vocabulary, gallery.iter().filter_map(|entry| signature_of(entry)));
+        Self { cpu, codebook, gallery, frequencies }
+    }
+
+    pub fn scores(&self, workers: Workers, query: &Features) -> Result<Scores> {
+        for (index, entry) in self.gallery.iter().enumerate() {
+            query
+                .check_comparable(entry)
+                .map_err(|error| error.about(format_args!("against gallery[{index}]")))?;
+        }
+        if let Family::Sift { codebook, bright, .. } = query.family {
+            let ours = self.codebook.hash;
+            ensure!(
+                codebook == ours,
+                Incompatible,
+                "the features are of codebook {codebook:016x} and this handle has {ours:016x}; set `codebook` to theirs"
+            );
+            let vocabulary = &self.codebook.vocabulary;
+            let signature =
+                asmk::signature(self.cpu, workers, vocabulary, &query.codes, bright, asmk::QUERY_WORDS);
+            let probe = Probe::new(self.cpu, &signature, &self.frequencies);
+            let values = workers
+                .map(self.gallery, |entry| signature_of(entry).map_or(0.0, |image| probe.score(image)));
+            return Ok(Scores { values, measure: Measure::Asmk });
+        }
+        if query.global.is_empty() || self.gallery.iter().any(|entry| entry.global.is_empty()) {
+            return Ok(Scores { values: vec![0.0; self.gallery.len()], measure: Measure::None });
+        }
+        let values = workers.map(self.gallery, |entry| cosine(&query.global, &entry.global));
+        Ok(Scores { values, measure: Measure::Cosine })
+    }
+}
+
+fn signature_of(features: &Features) -> Option<&Signature> {
+    if let Family::Sift { signature, .. } = &features.family { Some(signature) } else { None }
+}
+
+/// 0 where either vector is 0.
+fn cosine(a: &[f32], b: &[f32]) -> f32 {
+    let (mut product, mut a_squared, mut b_squared) = (0.0, 0.0, 0.0);
+    for (&a, &b) in a.iter().zip(b) {
+        let (a, b) = (f64::from(a), f64::from(b));
+        (product, a_squared, b_squared) = (product + a * b, a_squared + a * a, b_squared + b * b);
+    }
+    (product / (a_squared * b_squared).sqrt().max(f64::MIN_POSITIVE)).clamp(-1.0, 1.0) as f32
+}

@@ -1,0 +1,188 @@
+//! Whether two images show one object: match, find the transform, weigh its inliers.
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::putative::{Putative, View};
+use super::{evidence, similarity};
+use crate::error::{Result, check_range};
+use crate::features::{Family, Features};
+use crate::geometry::{self, Transform};
+use crate::matching::{Match, Matcher};
+use crate::simd::Cpu;
+
+/// Four matches fit a homography whatever they are.
+const MIN_INLIERS: usize = 5;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VerifyOptions {
+    /// A match is kept if its distance is below this share of its nearest rival's.
+    pub ratio: f64,
+    /// The evidence at which a pair is verified, in distinct inliers of full worth.
+    pub min_evidence: f64,
+    /// The share of an image's height, at its top and at its bottom, that may hold an overlay.
+    pub overlay_band: f64,
+    /// Whether a pair that fits far better as mirror images is refused.
+    pub refuse_mirrors: bool,
+    /// Seeds RANSAC, which runs on features from a caller's own arrays.
+    pub seed: u32,
+}
+
+impl Default for VerifyOptions {
+    fn default() -> Self {
+        Self { ratio: 0.93, min_evidence: 7.0, overlay_band: 0.17, refuse_mirrors: true, seed: 0 }
+    }
+}
+
+impl VerifyOptions {
+    pub(crate) fn check(&self) -> Result<()> {
+        check_range("verify.ratio", self.ratio, 0.1..=1.0)?;
+        check_range("verify.min_evidence", self.min_evidence, 1.0..=10_000.0)?;
+        check_range("verify.overlay_band", self.overlay_band, 0.0..=0.4)
+    }
+}
+
+/// What a ranking needs to know of a pair.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Verdict {
+    /// 1 at the line between verified and not.
+    pub evidence: f32,
+    pub inliers: usize,
+}
+
+/// One pair in detail, in the caller's pixels.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PairReport {
+    pub similarity: f32,
+    /// From the query to the gallery image; `None` if no model was found.
+    pub transform: Option<Transform>,
+    /// Each inlier's index among the query's features and among the gallery image's.
+    pub inliers: Vec<[usize; 2]>,
+    /// Each inlier's point in the query and in the gallery image.
+    pub points: Vec<[[f32; 2]; 2]>,
+}
+
+/// The best explanation of a pair, in normalised pixels.
+struct Finding {
+    evidence: f32,
+    transform: Transform,
+    inliers: Vec<Match>,
+}
+
+impl Finding {
+    /// With fewer inliers, a finding helps to order the unverified but is no transform to hand out.
+    fn has_model(&self) -> bool {
+        self.inliers.len() >= MIN_INLIERS
+    }
+}
+
+/// One query, prepared for any number of gallery images.
+pub(crate) struct Verifier<'a> {
+    cpu: Cpu,
+    options: &'a VerifyOptions,
+    query: &'a Features,
+    matcher: Matcher,
+    mirrored: OnceLock<Matcher>,
+}
+
+impl<'a> Verifier<'a> {
+    pub fn new(cpu: Cpu, options: &'a VerifyOptions, query: &'a Features) -> Self {
+        Self { cpu, options, query, matcher: Matcher::new(cpu, query), mirrored: OnceLock::new() }
+    }
+
+    pub fn verdict(&self, gallery: &Features) -> Result<Verdict> {
+        let verdict = |found: Finding| Verdict {
+            evidence: self.relative(found.evidence),
+            inliers: if found.has_model() { found.inliers.len() } else { 0 },
+        };
+        Ok(self.verify(gallery)?.map(verdict).unwrap_or_default())
+    }
+
+    pub fn report(&self, gallery: &Features) -> Result<PairReport> {
+        let Some(Finding { evidence, transform, inliers }) = self.verify(gallery)?.filter(Finding::has_model)
+        else {
+            return Ok(PairReport::default());
+        };
+        let views = [View::new(self.query), View::new(gallery)];
+        let putative = Putative::new(self.cpu, views, inliers);
+        let inliers: Vec<_> =
+            putative.matches.iter().map(|found| [found.query.into(), found.gallery.into()]).collect();
+        let point =
+            |features: &Features, index: usize| [features.keypoints[index].x, features.keypoints[index].y];
+        Ok(PairReport {
+            similarity: similarity::of(self.relative(evidence), 0.0),
+            transform: geometry::polish(&putative.by_precision(), transform)
+                .between(views[0].normalising(), views[1].normalising()),
+            points: inliers
+                .iter()
+                .map(|&[query, found]| [point(self.query, query), point(gallery, found)])
+                .collect(),
+            inliers,
+        })
+    }
+
+    fn relative(&self, evidence: f32) -> f32 {
+        evidence / self.options.min_evidence as f32
+    }
+
+    fn verify(&self, gallery: &Features) -> Result<Option<Finding>> {
+        self.query.check_comparable(gallery)?;
+        let views = [View::new(self.query), View::new(gallery)];
+        let found = self.explain(views, &self.matcher);
+        Ok(found.filter(|found| !self.fits_better_mirrored(found, views)))
+    }
+
+    /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
+    fn fits_better_mirrored(&self, found: &Finding, [query, gallery]: [View; 2]) -> bool {
+        self.options.refuse_mirrors && self.is_builtin() && self.relative(found.evidence) >= 1.0 && {
+            let matcher = self.mirrored.get_or_init(|| Matcher::mirrored(self.cpu, self.query));
+            let mirrored = self.explain([query.mirrored(), gallery], matcher);
+            mirrored.is_some_and(|mirrored| mirrored.evidence > 2.0 * found.evidence)
+        }
+    }
+
+    fn is_builtin(&self) -> bool {
+        matches!(self.query.family, Family::Sift { .. })
+    }
+
+    fn explain(&self, views: [View; 2], matcher: &Matcher) -> Option<Finding> {
+        let band = self.options.overlay_band as f32;
+        let all =
+            Putative::new(self.cpu, views, matcher.matches(views[1].features, self.options.ratio as f32));
+        let mut found = self.search(&all);
+        // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
+        let mostly_overlay = |found: &Finding| {
+            let overlaid = found.inliers.iter().filter(|inlier| all.in_overlay(inlier, band)).count();
+            overlaid >= MIN_INLIERS && 2 * overlaid > found.inliers.len()
+        };
+        if found.iter().any(mostly_overlay) {
+            let central = all.matches.iter().copied().filter(|found| !all.in_overlay(found, band)).collect();
+            found.extend(self.search(&Putative::new(self.cpu, views, central)));
+        }
+        found
+            .into_iter()
+            .filter(|found| found.evidence > 0.0)
+            .max_by(|a, b| a.evidence.total_cmp(&b.evidence))
+    }
+
+    /// The transforms that the matches support. Frames from elsewhere may follow other conventions, so
+    /// RANSAC on the points alone has a turn unless they verify the pair.
+    fn search(&self, putative: &Putative) -> Vec<Finding> {
+        let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {
+            evidence: evidence::weigh(putative, &inliers, self.options.overlay_band as f32),
+            transform,
+            inliers: inliers.iter().map(|&index| putative.matches[index]).collect(),
+        };
+        let mut found = Vec::new();
+        if putative.views.iter().all(|view| view.features.has_frames()) {
+            found.extend(geometry::search_frames(&putative.pairs).into_iter().map(finding));
+        }
+        if !self.is_builtin() && found.iter().all(|found| self.relative(found.evidence) < 1.0) {
+            let model = geometry::search_points(&putative.pairs, self.options.seed.into());
+            found.extend(model.map(finding));
+        }
+        found
+    }
+}

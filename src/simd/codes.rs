@@ -1,0 +1,195 @@
+//! Descriptors as int8 codes, and their distances.
+//!
+//! A code has a length of at most 127 and no component past ±90. Half a squared distance then fits in
+//! 16 bits, and a pair of products never saturates on AVX2. The kernels work on *closeness*,
+//! `a·b − ⌊|a|²/2⌋ − ⌊|b|²/2⌋`: minus half the squared distance, to within 1.
+
+use std::ops::Range;
+
+use fearless_simd::{i16x32, prelude::*};
+
+use super::isa::{Isa, Slab};
+use super::{Cpu, dispatch};
+
+const MAX_LENGTH: i32 = 127;
+const MAX_COMPONENT: i8 = 90;
+
+/// Rows of codes, each padded with zeros to whole groups of four dimensions.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Codes {
+    dimensions: usize,
+    groups: Vec<[i8; 4]>,
+    /// What turns a row's product with an offset [`Panel`] lane into `a·b − ⌊|b|²/2⌋`, modulo 2¹⁶.
+    biases: Vec<i16>,
+}
+
+impl Codes {
+    /// The length to which a unit vector is scaled; a little short, as rounding adds to it.
+    pub const UNIT: f32 = 126.0;
+
+    pub fn with_capacity(dimensions: usize, rows: usize) -> Self {
+        let groups = Vec::with_capacity(rows * dimensions.div_ceil(4));
+        Self { dimensions, groups, biases: Vec::with_capacity(rows) }
+    }
+
+    /// Takes packed rows, unless one is out of range.
+    pub fn from_rows(dimensions: usize, values: &[i8]) -> Option<Self> {
+        let mut codes = Self::with_capacity(dimensions, values.len() / dimensions);
+        for row in values.chunks_exact(dimensions) {
+            in_range(row).then(|| codes.push(row))?;
+        }
+        Some(codes)
+    }
+
+    /// Rounds `values × scale` to a code, shrinking it where it would be out of range.
+    pub fn quantise(values: &[f32], mut scale: f32, code: &mut [i8]) {
+        let limit = f32::from(MAX_COMPONENT);
+        loop {
+            for (code, value) in code.iter_mut().zip(values) {
+                let scaled = (value * scale).clamp(-limit, limit);
+                *code = (scaled + 0.5f32.copysign(scaled)) as i8;
+            }
+            if in_range(code) {
+                return;
+            }
+            scale *= 0.99;
+        }
+    }
+
+    /// Appends a row that is in range.
+    pub fn push(&mut self, code: &[i8]) {
+        debug_assert!(code.len() == self.dimensions && in_range(code));
+        let start = self.groups.len();
+        self.groups.resize(start + self.dimensions.div_ceil(4), [0; 4]);
+        self.groups[start..].as_flattened_mut()[..code.len()].copy_from_slice(code);
+        let sum: i32 = code.iter().map(|&value| i32::from(value)).sum();
+        self.biases.push((-squared_length(code) / 2 - i32::from(MAX_COMPONENT) * sum) as i16);
+    }
+
+    pub fn dimensions(&self) -> usize {
+        self.dimensions
+    }
+
+    pub fn len(&self) -> usize {
+        self.biases.len()
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&*self.groups) + size_of_val(&*self.biases)
+    }
+
+    #[inline(always)]
+    pub fn row(&self, index: usize) -> &[i8] {
+        &self.groups[index * self.dimensions.div_ceil(4)..].as_flattened()[..self.dimensions]
+    }
+
+    /// All rows, with their padding.
+    pub fn padded(&self) -> &[i8] {
+        self.groups.as_flattened()
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &[i8]> {
+        (0..self.len()).map(|index| self.row(index))
+    }
+
+    #[inline(always)]
+    pub fn view(&self, rows: Range<usize>) -> CodesView<'_> {
+        let steps = self.dimensions.div_ceil(4);
+        CodesView {
+            steps,
+            groups: &self.groups[rows.start * steps..rows.end * steps],
+            biases: &self.biases[rows],
+        }
+    }
+}
+
+fn squared_length(code: &[i8]) -> i32 {
+    code.iter().map(|&value| i32::from(value).pow(2)).sum()
+}
+
+fn in_range(code: &[i8]) -> bool {
+    let largest = code.iter().map(|value| value.unsigned_abs()).max().unwrap_or(0);
+    largest <= MAX_COMPONENT.unsigned_abs() && squared_length(code) <= MAX_LENGTH.pow(2)
+}
+
+/// Consecutive rows of [`Codes`].
+#[derive(Clone, Copy)]
+pub(crate) struct CodesView<'a> {
+    pub(super) steps: usize,
+    groups: &'a [[i8; 4]],
+    biases: &'a [i16],
+}
+
+impl CodesView<'_> {
+    pub fn len(&self) -> usize {
+        self.biases.len()
+    }
+
+    /// The same view, with a row length that the compiler can see.
+    #[inline(always)]
+    pub(super) fn with_steps(self, steps: usize) -> Self {
+        Self { steps, ..self }
+    }
+}
+
+/// Codes turned on their side, 32 to a block, so that one row meets 32 of them at once.
+pub(crate) struct Panel {
+    pub(super) cpu: Cpu,
+    pub(super) len: usize,
+    /// Components, made unsigned by adding [`MAX_COMPONENT`].
+    slabs: Vec<Slab>,
+    /// `−⌊|a|²/2⌋` of each lane; the least value where a lane is padding.
+    biases: Vec<[i16; 32]>,
+}
+
+impl Panel {
+    pub fn new(cpu: Cpu, codes: CodesView) -> Self {
+        fn group_of<I: Isa>(_: I) -> usize {
+            I::GROUP
+        }
+        let group = dispatch!(cpu, isa => group_of(isa));
+        let blocks = codes.len().div_ceil(32);
+        let mut slabs = vec![Slab([MAX_COMPONENT as u8; 128]); blocks * codes.steps];
+        let mut biases = vec![[i16::MIN; 32]; blocks];
+        let places = [0, 1, 2, 3].map(|dimension| dimension / group * 32 * group + dimension % group);
+        for (index, row) in codes.groups.chunks_exact(codes.steps).enumerate() {
+            let (block, lane) = (index / 32, index % 32);
+            biases[block][lane] = (-squared_length(row.as_flattened()) / 2) as i16;
+            for (slab, values) in slabs[block * codes.steps..].iter_mut().zip(row) {
+                for (place, value) in places.into_iter().zip(values) {
+                    slab.0[place + lane * group] = value.wrapping_add(MAX_COMPONENT) as u8;
+                }
+            }
+        }
+        Self { cpu, len: codes.len(), slabs, biases }
+    }
+
+    pub(super) fn blocks(&self) -> usize {
+        self.biases.len()
+    }
+
+    /// The closeness of `ROWS` rows, from `first` on, to the lanes of one block.
+    #[inline(always)]
+    pub(super) fn closeness<I: Isa, const ROWS: usize>(
+        &self,
+        isa: I,
+        block: usize,
+        rows: CodesView,
+        first: usize,
+    ) -> [i16x32<I>; ROWS] {
+        let steps = rows.steps;
+        let slabs = &self.slabs[block * steps..][..steps];
+        let groups = &rows.groups[first * steps..][..ROWS * steps];
+        let mut sums = [isa.no_sums(); ROWS];
+        for (step, slab) in slabs.iter().enumerate() {
+            for (row, sum) in sums.iter_mut().enumerate() {
+                *sum = isa.add_products(*sum, slab, &groups[row * steps + step]);
+            }
+        }
+        let mut closeness = [i16x32::load_array_ref(isa, &self.biases[block]); ROWS];
+        for ((closeness, &sum), &bias) in closeness.iter_mut().zip(&sums).zip(&rows.biases[first..][..ROWS]) {
+            *closeness = closeness.saturating_add(isa.wrap_sums(sum) + bias);
+        }
+        closeness
+    }
+}

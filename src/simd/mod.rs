@@ -1,0 +1,103 @@
+//! CPU dispatch and the integer kernels. A kernel is written once over [`Isa`], with vectors of a fixed
+//! width and no fused multiply-add, so that every instruction set gives the same bits.
+
+mod codes;
+mod isa;
+mod nearest;
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+pub(crate) use codes::{Codes, CodesView, Panel};
+pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
+pub(crate) use isa::Isa;
+
+use crate::error::{Result, error};
+
+/// The vectors that every CPU of the target has.
+#[cfg(target_arch = "x86_64")]
+type Baseline = fearless_simd::Sse2;
+#[cfg(target_arch = "aarch64")]
+type Baseline = fearless_simd::Neon;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+type Baseline = fearless_simd::Fallback;
+
+/// An instruction set, with the token that proves that this CPU has it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Cpu {
+    #[cfg(target_arch = "x86_64")]
+    Avx512(fearless_simd::Avx512),
+    #[cfg(target_arch = "x86_64")]
+    Avx2(fearless_simd::Avx2),
+    Portable(Baseline),
+}
+
+impl Cpu {
+    /// The instruction sets of this CPU, best first.
+    pub fn available() -> Vec<Self> {
+        #[cfg(target_arch = "x86_64")]
+        let found = {
+            let level = fearless_simd::Level::new();
+            [
+                level.as_avx512().map(Self::Avx512),
+                level.as_avx2().map(Self::Avx2),
+                level.as_sse2().map(Self::Portable),
+            ]
+        };
+        #[cfg(target_arch = "aarch64")]
+        let found = [fearless_simd::Level::new().as_neon().map(Self::Portable)];
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        let found = [Some(Self::Portable(Baseline::new()))];
+        found.into_iter().flatten().collect()
+    }
+
+    /// The instruction set that `HZ_SIMD` names, or else the best one.
+    pub fn choose() -> Result<Self> {
+        let available = Self::available();
+        let forced = std::env::var_os("HZ_SIMD").unwrap_or_default();
+        let chosen =
+            available.iter().find(|cpu| forced.is_empty() || forced.eq_ignore_ascii_case(cpu.name()));
+        chosen.copied().ok_or_else(|| {
+            let names: Vec<_> = available.iter().map(|cpu| cpu.name()).collect();
+            error!(Config, "HZ_SIMD is {forced:?}; this CPU has {}", names.join(", "))
+        })
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx512(_) => "avx512",
+            #[cfg(target_arch = "x86_64")]
+            Self::Avx2(_) => "avx2",
+            Self::Portable(_) => "portable",
+        }
+    }
+}
+
+/// Compiles `$body` for each instruction set and runs it for `$cpu`, with `$isa` bound to the token.
+/// Whatever it calls with vectors must be `#[inline(always)]`, or it is compiled for the baseline.
+macro_rules! dispatch {
+    ($cpu:expr, $isa:pat => $body:expr) => {
+        match $cpu {
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Cpu::Avx512(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
+            #[cfg(target_arch = "x86_64")]
+            $crate::simd::Cpu::Avx2(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
+            $crate::simd::Cpu::Portable(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
+        }
+    };
+    (@enter $token:ident, $isa:pat, $body:expr) => {
+        fearless_simd::Simd::vectorize($token, #[inline(always)] || { let $isa = $token; $body })
+    };
+}
+
+pub(crate) use dispatch;
+
+/// The positions of the set bits of a lane mask, lowest first.
+#[inline(always)]
+pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
+        mask &= mask - 1;
+        Some(lane)
+    })
+}

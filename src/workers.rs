@@ -1,0 +1,100 @@
+//! The one way into rayon: inline at one thread, and a fresh pool after a fork.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use rayon::prelude::*;
+
+use crate::error::{Result, error};
+use crate::process::PerProcess;
+
+pub(crate) const THREAD_NAME: &str = "hz-rerank";
+
+/// A handle's threads, started by the first call that needs them.
+pub(crate) struct Pool {
+    threads: usize,
+    started: PerProcess<OnceLock<Result<rayon::ThreadPool>>>,
+}
+
+impl Pool {
+    pub fn new(threads: usize) -> Self {
+        Self { threads, started: PerProcess::new(OnceLock::new()) }
+    }
+
+    /// Runs one whole call inside the pool, so that its steps hand work over without waking threads.
+    pub fn run<T: Send>(&self, job: impl FnOnce(Workers) -> Result<T> + Send) -> Result<T> {
+        let threads = self.threads;
+        if threads == 1 {
+            return job(Workers::INLINE);
+        }
+        let pool = self.started.get(|_| OnceLock::new()).get_or_init(|| {
+            let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
+            let pool = builder.thread_name(|_| THREAD_NAME.into()).build();
+            pool.map_err(|cause| error!(Internal, "cannot start {threads} threads: {cause}"))
+        });
+        pool.as_ref().map_err(Clone::clone)?.install(|| job(Workers { threads }))
+    }
+}
+
+/// The right to spread work over a pool's threads. Results always come in the order of the items.
+#[derive(Clone, Copy)]
+pub(crate) struct Workers {
+    threads: usize,
+}
+
+impl Workers {
+    pub const INLINE: Self = Self { threads: 1 };
+
+    /// The workers for the steps inside each of `items` jobs. Many jobs fill the threads by themselves,
+    /// and a thread that waited on an inner step would take up a further job and its memory.
+    pub fn within(self, items: usize) -> Self {
+        if items >= 4 * self.threads { Self::INLINE } else { self }
+    }
+
+    /// The size of the pieces in which to hand out `length` units of even work.
+    pub fn share(self, length: usize, at_least: usize) -> usize {
+        let pieces = if self.threads == 1 { 1 } else { 4 * self.threads };
+        length.div_ceil(pieces).max(at_least)
+    }
+
+    pub fn map<I: Send, T: Send>(
+        self,
+        items: impl IntoIterator<Item = I>,
+        job: impl Fn(I) -> T + Send + Sync,
+    ) -> Vec<T> {
+        if self.threads == 1 {
+            return items.into_iter().map(job).collect();
+        }
+        let items: Vec<I> = items.into_iter().collect();
+        let longest_run = (items.len() / (64 * self.threads)).max(1);
+        items.into_par_iter().with_max_len(longest_run).map(job).collect()
+    }
+
+    /// Like [`map`](Self::map), but gives the error of the first item that fails and skips later ones.
+    pub fn try_map<I: Send, T: Send>(
+        self,
+        items: impl IntoIterator<Item = I>,
+        job: impl Fn(I) -> Result<T> + Send + Sync,
+    ) -> Result<Vec<T>> {
+        let first_failure = AtomicUsize::new(usize::MAX);
+        let results = self.map(items.into_iter().enumerate(), |(index, item)| {
+            (index < first_failure.load(Ordering::Relaxed))
+                .then(|| job(item).inspect_err(|_| _ = first_failure.fetch_min(index, Ordering::Relaxed)))
+        });
+        results.into_iter().flatten().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_failure_is_reported_on_any_number_of_threads() {
+        for threads in [1, 8] {
+            let job = |i: usize| if i % 100 == 37 { Err(error!(Argument, "{i}")) } else { Ok(i) };
+            let result = Pool::new(threads).run(|workers| workers.try_map(0..1000, job));
+            assert_eq!(result.unwrap_err().to_string(), "37");
+        }
+    }
+}
