@@ -283,6 +283,44 @@ typedef struct hz_result {
   int inliers;
 } hz_result;
 
+/**
+ * An image in memory, read in place during the call. Start from HZ_IMAGE_INIT.
+ */
+typedef struct hz_image {
+  uint8_t tag[8];
+  uint32_t struct_size;
+  /**
+   * One of HZ_FORMAT_*.
+   */
+  int format;
+  /**
+   * For HZ_FORMAT_ENCODED: the bytes and their number.
+   */
+  const void *encoded;
+  size_t encoded_size;
+  /**
+   * For pixels: the size as stored, before any rotation.
+   */
+  int width;
+  int height;
+  const void *planes[3];
+  /**
+   * Bytes from one row of a plane to the next; 0 means packed rows.
+   */
+  size_t strides[3];
+  /**
+   * Clockwise quarter turns, 0 to 3, that make the image upright, after any EXIF orientation.
+   */
+  int quarter_turns;
+  /**
+   * The part of the upright image to use; all 0 means the whole. Results stay in the whole image's pixels.
+   */
+  int region_x;
+  int region_y;
+  int region_width;
+  int region_height;
+} hz_image;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus

@@ -57,6 +57,14 @@ impl Workers {
         length.div_ceil(pieces).max(at_least)
     }
 
+    pub fn join<A: Send, B: Send>(
+        self,
+        a: impl FnOnce() -> A + Send,
+        b: impl FnOnce() -> B + Send,
+    ) -> (A, B) {
+        if self.threads == 1 { (a(), b()) } else { rayon::join(a, b) }
+    }
+
     pub fn map<I: Send, T: Send>(
         self,
         items: impl IntoIterator<Item = I>,

@@ -19,12 +19,15 @@ use crate::describe::Codebook;
 use crate::error::{Result, ensure};
 use crate::extract::Sift;
 use crate::features::Features;
-use crate::rank::{self, Hit, Index, PairReport, Scores, Verifier};
+use crate::rank::{self, Hit, Index, PairReport, Query, Scores, Verifier};
 use crate::simd::Cpu;
 use crate::workers::{Pool, Workers};
 use cache::Cache;
 use files::OpenFile;
 use resolve::Resolver;
+
+const SHORTLIST: usize = 0;
+const VERIFICATION: usize = 1;
 
 /// A caller's own candidates for one query.
 #[derive(Clone, Copy, Debug)]
@@ -43,7 +46,7 @@ pub struct Engine {
     sift: Sift,
     pool: Pool,
     cache: Cache,
-    /// Nanoseconds spent on shortlists and on verification.
+    /// Nanoseconds spent on [`SHORTLIST`] and on [`VERIFICATION`].
     clocks: [AtomicU64; 2],
 }
 
@@ -93,7 +96,7 @@ impl Engine {
     pub fn extract_all(&self, entries: &[Entry], progress: impl Fn() + Sync) -> Result<Vec<Arc<Features>>> {
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            each(workers, "batch", entries, |workers, entry| {
+            each(workers, "batch", entries, |workers, _, entry| {
                 resolver.query(workers, entry).inspect(|_| progress())
             })
         })
@@ -101,26 +104,40 @@ impl Engine {
 
     /// For each query, the best `top_k` of the gallery, best first.
     pub fn rerank(&self, queries: &[Entry], gallery: &[Entry], top_k: usize) -> Result<Vec<Vec<Hit>>> {
-        if queries.is_empty() {
-            return Ok(Vec::new());
-        }
+        let Some(first_query) = queries.first() else { return Ok(Vec::new()) };
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            let gallery =
-                each(workers, "gallery", gallery, |workers, entry| resolver.gallery(workers, entry))?;
-            let index = Index::new(self.cpu, &self.codebook, &gallery);
-            each(workers, "query", queries, |workers, entry| {
-                let query = resolver.query(workers, entry)?;
-                let scores = self.timed(0, || index.scores(workers, &query))?;
-                let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
-                self.timed(1, || {
-                    let verifier = Verifier::new(self.cpu, &self.config.verify, &query);
-                    rank::rank(workers, &scores, shortlist.as_deref(), top_k, |index| {
-                        verifier.verdict(&gallery[index])
-                    })
-                })
+            let prepare = |workers, entry: &Entry| {
+                let features = resolver.query(workers, entry)?;
+                self.timed(SHORTLIST, || Query::new(self.cpu, workers, &self.codebook, features))
+            };
+            // Both begin with steps that one thread must take, so a lone query overlaps with its gallery.
+            let (index, first_query) = workers.join(
+                || {
+                    let features = each(workers, "gallery", gallery, |workers, _, entry| {
+                        resolver.gallery(workers, entry)
+                    });
+                    features.map(|features| Index::new(self.cpu, &self.codebook, features))
+                },
+                || prepare(workers, first_query),
+            );
+            let index = index?;
+            each(workers, "query", queries, |workers, place, entry| match place {
+                0 => self.search(workers, first_query.as_ref().map_err(Clone::clone)?, &index, top_k),
+                _ => self.search(workers, &prepare(workers, entry)?, &index, top_k),
             })
         })
+    }
+
+    fn search(&self, workers: Workers, query: &Query, index: &Index, top_k: usize) -> Result<Vec<Hit>> {
+        let (scores, verifier) = workers.join(
+            || self.timed(SHORTLIST, || index.scores(workers, query)),
+            || Verifier::new(self.cpu, &self.config.verify, &query.features),
+        );
+        let scores = scores?;
+        let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
+        let verify = |candidate: usize| verifier.verdict(&index.gallery[candidate]);
+        self.timed(VERIFICATION, || rank::rank(workers, &scores, shortlist.as_deref(), top_k, verify))
     }
 
     /// Ranks `gallery_size` entries by a caller's own scores and verifies the best. `entry_at` is asked
@@ -191,10 +208,10 @@ fn each<T: Send>(
     workers: Workers,
     name: &str,
     entries: &[Entry],
-    job: impl Fn(Workers, &Entry) -> Result<T> + Send + Sync,
+    job: impl Fn(Workers, usize, &Entry) -> Result<T> + Send + Sync,
 ) -> Result<Vec<T>> {
     workers.try_map(entries.iter().enumerate(), |(index, entry)| {
-        job(workers.within(entries.len()), entry)
+        job(workers.within(entries.len()), index, entry)
             .map_err(|error| entry.blame(format_args!("{name}[{index}]"), error))
     })
 }

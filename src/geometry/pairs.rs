@@ -60,6 +60,10 @@ impl Pairs {
         indices.iter().map(|&index| self.pairs[index]).collect()
     }
 
+    pub fn subset(&self, indices: &[usize]) -> Self {
+        Self::new(self.cpu, self.select(indices))
+    }
+
     pub fn count_inliers(&self, transform: &Transform, tolerance: Tolerance) -> usize {
         let mut count = 0;
         dispatch!(self.cpu, isa => for block in &self.blocks {

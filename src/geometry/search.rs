@@ -18,6 +18,8 @@ const REFIT_PX: [f32; 3] = [25.0, 18.0, 12.0];
 const FRAMED_PX: f32 = 15.0;
 /// Without frames, only the threshold keeps chance out.
 const POINTS_PX: f32 = 8.0;
+/// Pairs on one flat surface agree to within this.
+const SURFACE_PX: f32 = 2.0;
 /// With fewer pairs, a homography bends to their errors.
 const HOMOGRAPHY_PAIRS: usize = 12;
 
@@ -65,10 +67,12 @@ pub(crate) fn search_points(pairs: &Pairs, seed: u64) -> Option<(Transform, Vec<
         seed,
         ..RansacOptions::default()
     };
-    let fit = ransac(pairs, &options, Tolerance::Symmetric, |transform, sample| {
-        transform.is_plausible_at(sample[0].from)
-    });
+    let fit = ransac(pairs, &options, Tolerance::Symmetric, is_plausible);
     Some(settle(pairs, fit.transform?, Tolerance::Symmetric(threshold_px)))
+}
+
+fn is_plausible(transform: &Transform, sample: &[Pair]) -> bool {
+    transform.is_plausible_at(sample[0].from)
 }
 
 fn proposal(pair: &Pair) -> Transform {
@@ -107,9 +111,19 @@ fn settle(pairs: &Pairs, mut transform: Transform, reach: Tolerance) -> (Transfo
     (transform, inliers)
 }
 
-/// Makes a transform exact for the surface that most inliers lie on, by reweighting them (Cauchy).
-pub(crate) fn polish(inliers: &[Pair], mut transform: Transform) -> Transform {
-    for width_px in [4.0, 3.0, 2.0, 1.5, 1.0, 1.0, 1.0, 1.0, 1.0, 1.0] {
+/// Makes a transform exact for the one surface that most of its inliers lie on: RANSAC at a tight
+/// threshold finds that surface among the `trusted` pairs, and reweighted least squares (Geman and McClure)
+/// fits it to all.
+pub(crate) fn polish(trusted: &Pairs, pairs: &Pairs, transform: Transform, seed: u64) -> Transform {
+    let (transform, near) = settle(trusted, transform, Tolerance::Symmetric(FRAMED_PX));
+    let near = trusted.subset(&near);
+    let options =
+        RansacOptions { threshold_px: SURFACE_PX, max_trials: 500, seed, ..RansacOptions::default() };
+    let surface = ransac(&near, &options, Tolerance::Forward, is_plausible);
+    let mut transform =
+        surface.transform.filter(|_| surface.inliers.len() >= HOMOGRAPHY_PAIRS).unwrap_or(transform);
+    let inliers = pairs.select(&pairs.inliers(&transform, Tolerance::Symmetric(FRAMED_PX)));
+    for width_px in [3.0, 2.5, 2.0, 1.5, 1.5, 1.5] {
         let reweighted = |pair: &Pair| {
             let [x, y] = transform.apply(pair.from);
             let error = (x - f64::from(pair.to[0])).hypot(y - f64::from(pair.to[1])) as f32 / width_px;

@@ -4,6 +4,7 @@
 mod decode;
 mod orient;
 mod pixels;
+mod resize;
 mod working;
 
 pub use pixels::{PixelFormat, Pixels};

@@ -1,12 +1,11 @@
 //! From a caller's image to the working image: cropped, upright, grey, stretched in contrast and resized.
 
-use fast_image_resize::images::{TypedImage, TypedImageRef};
-use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8};
-
 use super::orient::Orientation;
+use super::resize::resize;
 use super::{Extent, Image, Pixels, Region, Source, allocate};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, ensure};
 use crate::simd::{Cpu, dispatch};
+use crate::workers::Workers;
 
 /// A narrower image holds no whole feature, so it is not worth enlarging.
 const MIN_SIDE_PX: f32 = 16.0;
@@ -45,12 +44,12 @@ pub(crate) struct Working {
 }
 
 impl Working {
-    pub fn new(cpu: Cpu, image: &Image, budget: Budget) -> Result<Self> {
+    pub fn new(cpu: Cpu, workers: Workers, image: &Image, budget: Budget) -> Result<Self> {
         match image.source {
             Source::Pixels(pixels) => {
                 let (size, orientation) = ([pixels.width, pixels.height], Orientation::default());
                 let stored = Stored { pixels, opacity: pixels.has_opacity(), size, shrink: 1, orientation };
-                Self::from_stored(cpu, image, &stored, budget)
+                Self::from_stored(cpu, workers, image, &stored, budget)
             }
             #[cfg(feature = "codecs")]
             Source::Encoded(bytes) => {
@@ -58,16 +57,22 @@ impl Working {
                     let region = region_of(image, orientation.turned(image.quarter_turns).axes(size))?;
                     Ok(budget.scale(region.width.into(), region.height.into()).recip())
                 })?;
-                Self::from_stored(cpu, image, &decoded.stored()?, budget)
+                Self::from_stored(cpu, workers, image, &decoded.stored()?, budget)
             }
             #[cfg(not(feature = "codecs"))]
             Source::Encoded(_) => {
-                Err(error!(Format, "not a features file, and this build decodes no images"))
+                Err(crate::error::error!(Format, "not a features file, and this build decodes no images"))
             }
         }
     }
 
-    fn from_stored(cpu: Cpu, image: &Image, stored: &Stored, budget: Budget) -> Result<Self> {
+    fn from_stored(
+        cpu: Cpu,
+        workers: Workers,
+        image: &Image,
+        stored: &Stored,
+        budget: Budget,
+    ) -> Result<Self> {
         let orientation = stored.orientation.turned(image.quarter_turns);
         let upright = orientation.axes(stored.size);
         let region = region_of(image, upright)?;
@@ -88,7 +93,8 @@ impl Working {
             cropped.write_luma(stored.opacity, &mut luma);
             stretch_contrast(&mut luma);
         });
-        let pixels = resize(&orientation.apply(luma, size)?, [across.count, down.count], [width, height])?;
+        let pixels =
+            resize(workers, &orientation.apply(luma, size)?, [across.count, down.count], [width, height])?;
         Ok(Self { pixels, width, height, extent })
     }
 }
@@ -138,17 +144,4 @@ fn stretch_contrast(pixels: &mut [u8]) {
             *pixel = ((u16::from(*pixel - low) * gain + 128) >> 8) as u8;
         }
     }
-}
-
-fn resize(pixels: &[u8], from: [usize; 2], to: [usize; 2]) -> Result<Vec<u8>> {
-    let failed =
-        |cause: &dyn std::error::Error| error!(Internal, "cannot resize {from:?} to {to:?}: {cause}");
-    let mut resized = allocate(to[0] * to[1])?;
-    let source =
-        TypedImageRef::<U8>::from_buffer(from[0] as u32, from[1] as u32, pixels).map_err(|e| failed(&e))?;
-    let mut target =
-        TypedImage::from_buffer(to[0] as u32, to[1] as u32, &mut resized).map_err(|e| failed(&e))?;
-    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
-    Resizer::new().resize_typed(&source, &mut target, &options).map_err(|e| failed(&e))?;
-    Ok(resized)
 }

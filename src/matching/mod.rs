@@ -18,26 +18,27 @@ pub(crate) struct Match {
 pub(crate) struct Matcher {
     /// For each class of features, the index of its first and its codes.
     classes: [(u16, Panel); 2],
+    /// The codes are those of every so many features.
+    step: u16,
 }
 
 impl Matcher {
     pub fn new(cpu: Cpu, query: &Features) -> Self {
-        Self::of_codes(cpu, query, &query.codes)
+        let classes =
+            query.classes().map(|class| (class.start as u16, Panel::new(cpu, query.codes.view(class))));
+        Self { classes, step: 1 }
     }
 
-    /// The matcher of the mirror image of a query with built-in features.
-    pub fn mirrored(cpu: Cpu, query: &Features) -> Self {
-        let mut codes = Codes::with_capacity(SIFT_DIMENSIONS, query.len());
-        for row in query.codes.rows() {
-            codes.push(&mirror_code(row));
-        }
-        Self::of_codes(cpu, query, &codes)
-    }
-
-    fn of_codes(cpu: Cpu, query: &Features, codes: &Codes) -> Self {
-        Self {
-            classes: query.classes().map(|class| (class.start as u16, Panel::new(cpu, codes.view(class)))),
-        }
+    /// The matcher of the mirror image of a query with built-in features, for every `step`th of them.
+    pub fn mirrored(cpu: Cpu, query: &Features, step: u16) -> Self {
+        let classes = query.classes().map(|class| {
+            let mut codes = Codes::with_capacity(SIFT_DIMENSIONS, class.len());
+            for row in class.clone().step_by(step.into()) {
+                codes.push(&mirror_code(query.codes.row(row)));
+            }
+            (class.start as u16, Panel::new(cpu, codes.view(0..codes.len())))
+        });
+        Self { classes, step }
     }
 
     /// Mutual nearest neighbours that are nearer than `ratio` times the second nearest, the most distinct
@@ -48,7 +49,7 @@ impl Matcher {
             let first_gallery = class.start as u16;
             let found = panel.neighbours(gallery.codes.view(class)).mutual(ratio * ratio);
             matches.extend(found.into_iter().map(|found| Match {
-                query: first_query + found.lane,
+                query: first_query + found.lane * self.step,
                 gallery: first_gallery + found.row,
                 distance: found.distance,
                 squared_ratio: found.squared_ratio,

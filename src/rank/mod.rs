@@ -6,7 +6,7 @@ mod shortlist;
 mod similarity;
 mod verifier;
 
-pub(crate) use shortlist::{Index, Scores};
+pub(crate) use shortlist::{Index, Query, Scores};
 pub use similarity::VERIFIED_ABOVE;
 pub(crate) use verifier::Verifier;
 pub use verifier::{PairReport, VerifyOptions};

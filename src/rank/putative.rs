@@ -94,6 +94,14 @@ impl<'a> Putative<'a> {
         self.matches.iter().zip(self.pairs.all()).map(weighted).collect()
     }
 
+    pub fn without_overlay(&self, cpu: Cpu, band: f32) -> Self {
+        Self::new(
+            cpu,
+            self.views,
+            self.matches.iter().copied().filter(|found| !self.in_overlay(found, band)).collect(),
+        )
+    }
+
     /// Whether a match lies, in both images, where cameras write their timestamps and names.
     pub fn in_overlay(&self, found: &Match, band: f32) -> bool {
         self.views[0].in_band(found.query.into(), band) && self.views[1].in_band(found.gallery.into(), band)

@@ -59,46 +59,57 @@ impl Scores {
     }
 }
 
-/// A gallery of mutually comparable features, ready to be scored.
-pub(crate) struct Index<'a> {
+/// A query's features, with their words if they are built-in ones.
+pub(crate) struct Query {
+    pub features: Arc<Features>,
+    signature: Option<Signature>,
+}
+
+impl Query {
+    pub fn new(cpu: Cpu, workers: Workers, codebook: &Codebook, features: Arc<Features>) -> Result<Self> {
+        let Family::Sift { codebook: theirs, bright, .. } = features.family else {
+            return Ok(Self { features, signature: None });
+        };
+        let (ours, vocabulary) = (codebook.hash, &codebook.vocabulary);
+        ensure!(
+            theirs == ours,
+            Incompatible,
+            "the features are of codebook {theirs:016x} and this handle has {ours:016x}; set `codebook` to theirs"
+        );
+        let signature = asmk::signature(cpu, workers, vocabulary, &features.codes, bright, asmk::QUERY_WORDS);
+        Ok(Self { features, signature: Some(signature) })
+    }
+}
+
+/// A gallery, ready to be scored.
+pub(crate) struct Index {
     cpu: Cpu,
-    codebook: &'a Codebook,
-    gallery: &'a [Arc<Features>],
+    pub gallery: Vec<Arc<Features>>,
     frequencies: Frequencies,
 }
 
-impl<'a> Index<'a> {
-    pub fn new(cpu: Cpu, codebook: &'a Codebook, gallery: &'a [Arc<Features>]) -> Self {
-        let frequencies =
-            Frequencies::new(&codebook.vocabulary, gallery.iter().filter_map(|entry| signature_of(entry)));
-        Self { cpu, codebook, gallery, frequencies }
+impl Index {
+    pub fn new(cpu: Cpu, codebook: &Codebook, gallery: Vec<Arc<Features>>) -> Self {
+        let signatures = gallery.iter().filter_map(|entry| signature_of(entry));
+        Self { cpu, frequencies: Frequencies::new(&codebook.vocabulary, signatures), gallery }
     }
 
-    pub fn scores(&self, workers: Workers, query: &Features) -> Result<Scores> {
+    pub fn scores(&self, workers: Workers, Query { features: query, signature }: &Query) -> Result<Scores> {
         for (index, entry) in self.gallery.iter().enumerate() {
             query
                 .check_comparable(entry)
                 .map_err(|error| error.about(format_args!("against gallery[{index}]")))?;
         }
-        if let Family::Sift { codebook, bright, .. } = query.family {
-            let ours = self.codebook.hash;
-            ensure!(
-                codebook == ours,
-                Incompatible,
-                "the features are of codebook {codebook:016x} and this handle has {ours:016x}; set `codebook` to theirs"
-            );
-            let vocabulary = &self.codebook.vocabulary;
-            let signature =
-                asmk::signature(self.cpu, workers, vocabulary, &query.codes, bright, asmk::QUERY_WORDS);
-            let probe = Probe::new(self.cpu, &signature, &self.frequencies);
+        if let Some(signature) = signature {
+            let probe = Probe::new(self.cpu, signature, &self.frequencies);
             let values = workers
-                .map(self.gallery, |entry| signature_of(entry).map_or(0.0, |image| probe.score(image)));
+                .map(&self.gallery, |entry| signature_of(entry).map_or(0.0, |image| probe.score(image)));
             return Ok(Scores { values, measure: Measure::Asmk });
         }
         if query.global.is_empty() || self.gallery.iter().any(|entry| entry.global.is_empty()) {
             return Ok(Scores { values: vec![0.0; self.gallery.len()], measure: Measure::None });
         }
-        let values = workers.map(self.gallery, |entry| cosine(&query.global, &entry.global));
+        let values = workers.map(&self.gallery, |entry| cosine(&query.global, &entry.global));
         Ok(Scores { values, measure: Measure::Cosine })
     }
 }

@@ -8,12 +8,13 @@ use super::putative::{Putative, View};
 use super::{evidence, similarity};
 use crate::error::{Result, check_range};
 use crate::features::{Family, Features};
-use crate::geometry::{self, Transform};
+use crate::geometry::{self, Pairs, Transform};
 use crate::matching::{Match, Matcher};
 use crate::simd::Cpu;
 
 /// Four matches fit a homography whatever they are.
 const MIN_INLIERS: usize = 5;
+const MIRROR_SAMPLE_STEP: u16 = 4;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -26,13 +27,13 @@ pub struct VerifyOptions {
     pub overlay_band: f64,
     /// Whether a pair that fits far better as mirror images is refused.
     pub refuse_mirrors: bool,
-    /// Seeds RANSAC, which runs on features from a caller's own arrays.
+    /// Seeds RANSAC.
     pub seed: u32,
 }
 
 impl Default for VerifyOptions {
     fn default() -> Self {
-        Self { ratio: 0.93, min_evidence: 7.0, overlay_band: 0.17, refuse_mirrors: true, seed: 0 }
+        Self { ratio: 0.93, min_evidence: 8.0, overlay_band: 0.17, refuse_mirrors: true, seed: 0 }
     }
 }
 
@@ -85,11 +86,19 @@ pub(crate) struct Verifier<'a> {
     query: &'a Features,
     matcher: Matcher,
     mirrored: OnceLock<Matcher>,
+    mirrored_sample: OnceLock<Matcher>,
 }
 
 impl<'a> Verifier<'a> {
     pub fn new(cpu: Cpu, options: &'a VerifyOptions, query: &'a Features) -> Self {
-        Self { cpu, options, query, matcher: Matcher::new(cpu, query), mirrored: OnceLock::new() }
+        Self {
+            cpu,
+            options,
+            query,
+            matcher: Matcher::new(cpu, query),
+            mirrored: OnceLock::new(),
+            mirrored_sample: OnceLock::new(),
+        }
     }
 
     pub fn verdict(&self, gallery: &Features) -> Result<Verdict> {
@@ -106,15 +115,18 @@ impl<'a> Verifier<'a> {
             return Ok(PairReport::default());
         };
         let views = [View::new(self.query), View::new(gallery)];
-        let putative = Putative::new(self.cpu, views, inliers);
+        // Once the transform is known, ambiguous matches are safe to use, and more of them place it better.
+        let all = Putative::new(self.cpu, views, self.matcher.matches(gallery, 1.0));
+        let central = all.without_overlay(self.cpu, self.options.overlay_band as f32);
+        let weighted = Pairs::new(self.cpu, all.by_precision());
+        let transform = geometry::polish(&central.pairs, &weighted, transform, self.options.seed.into());
         let inliers: Vec<_> =
-            putative.matches.iter().map(|found| [found.query.into(), found.gallery.into()]).collect();
+            inliers.iter().map(|found| [found.query.into(), found.gallery.into()]).collect();
         let point =
             |features: &Features, index: usize| [features.keypoints[index].x, features.keypoints[index].y];
         Ok(PairReport {
             similarity: similarity::of(self.relative(evidence), 0.0),
-            transform: geometry::polish(&putative.by_precision(), transform)
-                .between(views[0].normalising(), views[1].normalising()),
+            transform: transform.between(views[0].normalising(), views[1].normalising()),
             points: inliers
                 .iter()
                 .map(|&[query, found]| [point(self.query, query), point(gallery, found)])
@@ -136,11 +148,20 @@ impl<'a> Verifier<'a> {
 
     /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
     fn fits_better_mirrored(&self, found: &Finding, [query, gallery]: [View; 2]) -> bool {
-        self.options.refuse_mirrors && self.is_builtin() && self.relative(found.evidence) >= 1.0 && {
-            let matcher = self.mirrored.get_or_init(|| Matcher::mirrored(self.cpu, self.query));
-            let mirrored = self.explain([query.mirrored(), gallery], matcher);
-            mirrored.is_some_and(|mirrored| mirrored.evidence > 2.0 * found.evidence)
+        if !self.options.refuse_mirrors || !self.is_builtin() || self.relative(found.evidence) < 1.0 {
+            return false;
         }
+        let mirrored = |matcher: &OnceLock<Matcher>, step| {
+            self.explain(
+                [query.mirrored(), gallery],
+                matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step)),
+            )
+        };
+        // Most pairs are settled by a sample of the features, which would show half of the inliers needed.
+        let rivals =
+            |sampled: Finding| sampled.inliers.len() * usize::from(MIRROR_SAMPLE_STEP) >= found.inliers.len();
+        mirrored(&self.mirrored_sample, MIRROR_SAMPLE_STEP).is_some_and(rivals)
+            && mirrored(&self.mirrored, 1).is_some_and(|mirrored| mirrored.evidence > 2.0 * found.evidence)
     }
 
     fn is_builtin(&self) -> bool {
@@ -158,8 +179,7 @@ impl<'a> Verifier<'a> {
             overlaid >= MIN_INLIERS && 2 * overlaid > found.inliers.len()
         };
         if found.iter().any(mostly_overlay) {
-            let central = all.matches.iter().copied().filter(|found| !all.in_overlay(found, band)).collect();
-            found.extend(self.search(&Putative::new(self.cpu, views, central)));
+            found.extend(self.search(&all.without_overlay(self.cpu, band)));
         }
         found
             .into_iter()

@@ -1,6 +1,6 @@
 //! The RootSIFT histograms of 16 blobs, one in each lane.
 
-use super::patch::{Frames, Patch};
+use super::patch::{Frames, Patch, gaussian_window};
 use super::pyramid::Pyramid;
 use crate::describe::{CELLS, DIRECTIONS, RAW_DIMENSIONS};
 use crate::simd::{Isa, f32x16, prelude::*};
@@ -17,12 +17,15 @@ pub(super) const LEVEL_OFFSET: f32 = -2.5;
 
 /// For each sample along a side: the first of the two cells that it falls between, and its weight in each.
 fn pooling() -> [(usize, [f32; 2]); SIDE] {
+    let window = gaussian_window::<SIDE>(WINDOW * SAMPLES_PER_CELL);
     std::array::from_fn(|sample| {
         let from_centre = (sample as f32 - (SIDE - 1) as f32 / 2.0) / SAMPLES_PER_CELL;
         let position = from_centre + (CELLS - 1) as f32 / 2.0;
         let first = (position as usize).min(CELLS - 2);
-        let window = (-0.5 * (from_centre / WINDOW).powi(2)).exp();
-        (first, [first, first + 1].map(|cell| window * (1.0 - (position - cell as f32).abs()).max(0.0)))
+        (
+            first,
+            [first, first + 1].map(|cell| window[sample] * (1.0 - (position - cell as f32).abs()).max(0.0)),
+        )
     })
 }
 
@@ -37,15 +40,16 @@ pub(super) fn root_sift<I: Isa>(isa: I, pyramid: &Pyramid, frames: &Frames) -> [
         for (column, &(first, weights)) in pooling.iter().enumerate() {
             let (length, eighths) = patch.gradient(column);
             let (left, right) = (length * weights[0], length * weights[1]);
-            for direction in 0..DIRECTIONS {
+            let [lefts, rights] = cells[first..].first_chunk_mut().expect("the last cell is never the first");
+            for (direction, (in_left, in_right)) in lefts.iter_mut().zip(rights).enumerate() {
                 let distance = if direction == 0 {
                     eighths.min(-eighths + 8.0)
                 } else {
                     (eighths - direction as f32).abs()
                 };
                 let share = (-distance + 1.0).max(zero);
-                cells[first][direction] += share * left;
-                cells[first + 1][direction] += share * right;
+                *in_left += share * left;
+                *in_right += share * right;
             }
         }
         for (row, weight) in

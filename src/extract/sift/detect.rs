@@ -1,8 +1,9 @@
 //! Blobs: extrema of the differences between neighbouring layers, placed to a fraction of a pixel.
 
-use nalgebra::{Matrix2, Vector3};
+use nalgebra::{Matrix2, Vector2};
 
 use super::pyramid::{LAYERS, Octave, Pyramid, STEPS, WHITE, sigma};
+use super::shape::Shape;
 use crate::simd::{Cpu, Isa, dispatch, i16x32, lanes_of, prelude::*};
 use crate::workers::Workers;
 
@@ -23,6 +24,8 @@ pub(super) struct Blob {
     pub x: f32,
     pub y: f32,
     pub sigma: f32,
+    pub shape: Shape,
+    /// In the patch that the shape makes round.
     pub angle: f32,
     /// The place in the pyramid, in steps from its first layer.
     pub level: f32,
@@ -50,6 +53,33 @@ pub(super) fn blobs(cpu: Cpu, workers: Workers, pyramid: &Pyramid) -> Vec<Blob> 
         blobs
     });
     found.concat()
+}
+
+/// One layer of differences around a pixel, to second order.
+struct Surface {
+    value: f32,
+    slope: Vector2<f32>,
+    curvature: Matrix2<f32>,
+}
+
+impl Surface {
+    fn of(pixels: [[i16; 3]; 3]) -> Self {
+        let [[a, up, b], [left, value, right], [c, down, d]] = pixels.map(|row| row.map(f32::from));
+        let (xx, xy, yy) = (left + right - 2.0 * value, (a - b - c + d) / 4.0, up + down - 2.0 * value);
+        Self {
+            value,
+            slope: Vector2::new(right - left, down - up) / 2.0,
+            curvature: Matrix2::new(xx, xy, xy, yy),
+        }
+    }
+
+    fn towards(&self, other: &Self, share: f32) -> Self {
+        Self {
+            value: self.value + (other.value - self.value) * share,
+            slope: self.slope.lerp(&other.slope, share),
+            curvature: self.curvature + (other.curvature - self.curvature) * share,
+        }
+    }
 }
 
 /// The differences of three consecutive rows, oldest first; in each, a run of `stride` for each layer.
@@ -130,31 +160,32 @@ impl Window {
         if cube.as_flattened().as_flattened()[..13].contains(&cube[1][1][1]) {
             return None;
         }
-        let at = |x: usize, y: usize, s: usize| f32::from(cube[s][y][x]);
-        let value = at(1, 1, 1);
-        let (xx, yy) = (at(0, 1, 1) + at(2, 1, 1) - 2.0 * value, at(1, 0, 1) + at(1, 2, 1) - 2.0 * value);
-        let xy = (at(2, 2, 1) - at(0, 2, 1) - at(2, 0, 1) + at(0, 0, 1)) / 4.0;
+        let [below, here, above] = cube.map(Surface::of);
         // 1 for a round blob, 0 for an edge.
-        let roundness = 4.0 * (xx * yy - xy * xy) / (xx + yy).powi(2);
+        let roundness = 4.0 * here.curvature.determinant() / here.curvature.trace().powi(2);
         (roundness > MIN_ROUNDNESS).then_some(())?;
 
-        // Place and scale are fitted apart: the cross terms of a joint fit pull a blob off its centre.
-        let ss = at(1, 1, 0) + at(1, 1, 2) - 2.0 * value;
-        let slope =
-            Vector3::new(at(2, 1, 1) - at(0, 1, 1), at(1, 2, 1) - at(1, 0, 1), at(1, 1, 2) - at(1, 1, 0))
-                / 2.0;
-        let offset = -(Matrix2::new(xx, xy, xy, yy).try_inverse()? * slope.xy()).push(slope.z / ss);
-        (offset.amax() < MAX_OFFSET).then_some(())?;
+        let (rise, drift) = ((above.value - below.value) / 2.0, (above.slope - below.slope) / 2.0);
+        let drift_at_peak = here.curvature.try_inverse()? * drift;
+        let bend = above.value + below.value - 2.0 * here.value - drift.dot(&drift_at_peak);
+        let step = (here.slope.dot(&drift_at_peak) - rise) / bend;
+        // The curvature changes with scale too; leaving that out would pull a blob off its centre.
+        let surface = here.towards(if step < 0.0 { &below } else { &above }, step.abs());
+        let offset = -surface.curvature.try_inverse()? * surface.slope;
+        (step.abs() < MAX_OFFSET && offset.x.abs() < MAX_OFFSET && offset.y.abs() < MAX_OFFSET)
+            .then_some(())?;
+        let peak = here.value + (here.slope.dot(&offset) + rise * step) / 2.0;
 
-        let (spacing, layer) = ((1 << octave) as f32, layer as f32 + offset.z);
+        let (spacing, layer) = ((1 << octave) as f32, layer as f32 + step);
         Some(Blob {
             x: (x as f32 + offset.x) * spacing,
             y: (y as f32 + offset.y) * spacing,
             sigma: sigma(layer) * spacing,
+            shape: Shape::ROUND,
             angle: 0.0,
             level: (octave * STEPS) as f32 + layer,
-            strength: (value + slope.dot(&offset) / 2.0).abs() / WHITE * roundness.sqrt(),
-            bright: value > 0.0,
+            strength: peak.abs() / WHITE * roundness.sqrt(),
+            bright: here.value > 0.0,
         })
     }
 }

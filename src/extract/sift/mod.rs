@@ -10,6 +10,7 @@ mod orient;
 mod patch;
 mod pyramid;
 mod select;
+mod shape;
 
 use std::sync::Mutex;
 
@@ -88,7 +89,7 @@ impl Sift {
         job: impl FnOnce(&Working, &Pyramid, &[Blob]) -> T,
     ) -> Result<T> {
         let budget = Budget { pixels: self.options.working_pixels, max_enlargement: MAX_ENLARGEMENT };
-        let working = Working::new(self.cpu, image, budget)?;
+        let working = Working::new(self.cpu, workers, image, budget)?;
         let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         let pyramid = Pyramid::new(self.cpu, workers, &working, memory);
         let count = self.options.max_features;
@@ -129,6 +130,6 @@ fn keypoint(blob: &Blob, working: &Working) -> Keypoint {
         x: extent.x + (blob.x + 0.5) * across - 0.5,
         y: extent.y + (blob.y + 0.5) * down - 0.5,
         scale: blob.sigma * (across * down).sqrt(),
-        angle: blob.angle,
+        angle: blob.shape.gradient_angle(blob.angle),
     }
 }

@@ -3,8 +3,9 @@
 use std::f32::consts::TAU;
 
 use super::detect::Blob;
-use super::patch::{Frames, LANES, Patch};
+use super::patch::{Frames, LANES, Patch, gaussian_window};
 use super::pyramid::Pyramid;
+use super::shape;
 use crate::simd::{Cpu, Isa, dispatch, f32x16, i32x16, prelude::*};
 use crate::workers::Workers;
 
@@ -18,20 +19,20 @@ const SMOOTHING_PASSES: usize = 4;
 /// A second peak of this share of the first gives a feature of its own.
 const SECOND_PEAK: f32 = 0.8;
 
-/// The first `count` oriented blobs. A blob with a second strong direction appears twice.
+/// The first `count` blobs, shaped and oriented. A blob with a second strong direction appears twice.
 pub(super) fn orient(
     cpu: Cpu,
     workers: Workers,
     pyramid: &Pyramid,
-    blobs: Vec<Blob>,
+    mut blobs: Vec<Blob>,
     count: usize,
 ) -> Vec<Blob> {
-    let spread = WINDOW / STEP;
-    let window: [f32; SIDE] =
-        std::array::from_fn(|i| (-0.5 * ((i as f32 - (SIDE / 2) as f32) / spread).powi(2)).exp());
-    let batches = workers.map(blobs.chunks(LANES), |batch| {
-        let frames = Frames::new(pyramid, batch, -1.0);
-        let [first, second] = dispatch!(cpu, isa => peaks(isa, &histogram(isa, pyramid, &frames, &window)));
+    let window = gaussian_window(WINDOW / STEP);
+    let batches = workers.map(blobs.chunks_mut(LANES), |batch| {
+        let [first, second] = dispatch!(cpu, isa => {
+            shape::adapt(isa, pyramid, batch);
+            peaks(isa, &histogram(isa, pyramid, &Frames::new(pyramid, batch, -1.0), &window))
+        });
         let angles = batch.iter().zip(first.into_iter().zip(second));
         let both =
             angles.flat_map(|(blob, (first, second))| [first, second].map(|angle| Blob { angle, ..*blob }));
@@ -39,7 +40,7 @@ pub(super) fn orient(
     });
     let mut oriented: Vec<Blob> = batches.into_iter().flatten().take(count).collect();
     // Neighbours in the pyramid are described together, while their pixels are in the cache.
-    oriented.sort_by_key(|blob| ((blob.level + 0.5) as u32, blob.y as u32 / 32, blob.x as u32));
+    oriented.sort_by_cached_key(|blob| ((blob.level + 0.5) as u32, blob.y as u32 / 32, blob.x as u32));
     oriented
 }
 

@@ -11,7 +11,7 @@ pub(super) const LANES: usize = 16;
 pub(super) struct Frames {
     /// The centre, in pixels of the lane's octave.
     pub centre: [[f32; LANES]; 2],
-    /// The patch's x axis and y axis, each one σ long.
+    /// The patch's x axis and y axis, each about one σ long.
     pub axes: [[[f32; LANES]; 2]; 2],
     /// The last x and y from which a pixel's right and lower neighbours can be read.
     limit: [[f32; LANES]; 2],
@@ -37,8 +37,8 @@ impl Frames {
             {
                 frames.centre[axis][lane] = centre * shrink;
                 frames.limit[axis][lane] = ((side - 1) as f32).next_down();
-                frames.axes[0][axis][lane] = [cos, sin][axis];
-                frames.axes[1][axis][lane] = [-sin, cos][axis];
+                frames.axes[0][axis][lane] = blob.shape.apply([cos, sin])[axis];
+                frames.axes[1][axis][lane] = blob.shape.apply([-sin, cos])[axis];
             }
             frames.start[lane] = octave.start_of((level - index * STEPS).min(LAYERS - 1)) as i32;
             frames.stride[lane] = octave.stride as i32;
@@ -46,6 +46,11 @@ impl Frames {
         }
         frames
     }
+}
+
+/// Weights along one side of a grid, for a deviation in samples.
+pub(super) fn gaussian_window<const SIDE: usize>(deviation: f32) -> [f32; SIDE] {
+    std::array::from_fn(|index| (-0.5 * ((index as f32 - (SIDE - 1) as f32 / 2.0) / deviation).powi(2)).exp())
 }
 
 /// A grid of `SIDE` × `SIDE` samples, read row by row; gradients exist at all but its outermost.
@@ -83,11 +88,17 @@ impl<'a, I: Isa, const SIDE: usize> Patch<'a, I, SIDE> {
         }
     }
 
-    /// The length of a gradient of the current row, and its direction in eighths of a turn, from 0 to 8.
+    /// A gradient of the current row, along the patch's x and y.
+    #[inline(always)]
+    pub fn slope(&self, column: usize) -> (f32x16<I>, f32x16<I>) {
+        let row = |age: usize| &self.rows[(self.next_row + age) % 3];
+        (row(1)[column + 2] - row(1)[column], row(2)[column + 1] - row(0)[column + 1])
+    }
+
+    /// The length of that gradient, and its direction in eighths of a turn, from 0 to 8.
     #[inline(always)]
     pub fn gradient(&self, column: usize) -> (f32x16<I>, f32x16<I>) {
-        let row = |age: usize| &self.rows[(self.next_row + age) % 3];
-        let (dx, dy) = (row(1)[column + 2] - row(1)[column], row(2)[column + 1] - row(0)[column + 1]);
+        let (dx, dy) = self.slope(column);
         let (across, down) = (dx.abs(), dy.abs());
         let tangent = across.min(down) / (across.max(down) + 1e-6);
         // The arctangent on [0, 1], to within a quarter of a degree.

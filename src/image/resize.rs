@@ -1,0 +1,41 @@
+//! Resizing packed grey pixels, edge to edge.
+
+use fast_image_resize::images::{TypedImage, TypedImageRef};
+use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8};
+
+use super::allocate;
+use crate::error::{Result, error};
+use crate::workers::Workers;
+
+/// The pass along the rows is the slow one, so it runs on whichever image has fewer of them.
+pub(super) fn resize(workers: Workers, pixels: &[u8], from: [usize; 2], to: [usize; 2]) -> Result<Vec<u8>> {
+    if from[1] > to[1] {
+        along_rows(workers, &along_columns(pixels, from[0], to[1])?, from[0], to[0])
+    } else {
+        along_columns(&along_rows(workers, pixels, from[0], to[0])?, to[0], to[1])
+    }
+}
+
+fn along_rows(workers: Workers, pixels: &[u8], width: usize, new_width: usize) -> Result<Vec<u8>> {
+    let height = pixels.len() / width;
+    let (mut resized, rows) = (allocate(new_width * height)?, workers.share(height, 128));
+    let bands = pixels.chunks(rows * width).zip(resized.chunks_mut(rows * new_width));
+    workers.try_map(bands, |(source, target)| convolve(source, width, target, new_width))?;
+    Ok(resized)
+}
+
+fn along_columns(pixels: &[u8], width: usize, new_height: usize) -> Result<Vec<u8>> {
+    let mut resized = allocate(width * new_height)?;
+    convolve(pixels, width, &mut resized, width).map(|()| resized)
+}
+
+fn convolve(source: &[u8], width: usize, target: &mut [u8], new_width: usize) -> Result<()> {
+    let (height, new_height) = ((source.len() / width) as u32, (target.len() / new_width) as u32);
+    let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
+    let mut run = || -> Result<(), Box<dyn std::error::Error>> {
+        let source = TypedImageRef::<U8>::from_buffer(width as u32, height, source)?;
+        let mut target = TypedImage::from_buffer(new_width as u32, new_height, target)?;
+        Ok(Resizer::new().resize_typed(&source, &mut target, &options)?)
+    };
+    run().map_err(|cause| error!(Internal, "cannot resize: {cause}"))
+}
