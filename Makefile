@@ -1,0 +1,83 @@
+# make            the library and the hz command
+# make demo       the C++ retrieval demo on rendered scenes; GALLERY=dir QUERY=dir [OUT=dir] on your own
+# make test       every test: Rust, C, C++, and Python oracles
+# make lint       formatters, clippy, ruff and mypy
+# make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
+# make header     renews include/hz_rerank.h
+# make codebook   learns the built-in codebook from the galleries under DATA
+
+CARGO ?= cargo
+PYTHON ?= python3
+DATA ?= ../shared/data
+export CARGO_TARGET_DIR := $(CURDIR)/target
+
+RELEASE := target/release
+PROGRAMS := target/c
+VENV := target/venv
+SCENES := target/demo/scenes
+GALLERY ?= $(SCENES)/gallery
+QUERY ?= $(SCENES)/query
+OUT ?= target/demo/top20
+export GALLERY QUERY OUT
+
+WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
+LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
+
+.PHONY: all demo programs test lint bench header codebook
+
+all:
+	$(CARGO) build --release --locked
+
+demo: $(PROGRAMS)/retrieval_demo $(if $(findstring $(SCENES),$(GALLERY)$(QUERY)),$(SCENES))
+	@$< "$$GALLERY" "$$QUERY" "$$OUT"
+
+$(SCENES): $(wildcard scenes/src/*.rs)
+	$(CARGO) run --locked -p hz-scenes -- $@
+	touch $@
+
+programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static lifecycle header_in_cpp11)
+
+$(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | all $(PROGRAMS)
+	$(CXX) -std=c++17 $(WARNINGS) $< $(LINK) -o $@
+
+$(PROGRAMS)/minimal: c_examples/minimal.c include/hz_rerank.h | all $(PROGRAMS)
+	$(CC) -std=c99 $(WARNINGS) $< $(LINK) -o $@
+
+$(PROGRAMS)/minimal_static: c_examples/minimal.c all | $(PROGRAMS)
+	$(CC) -std=c99 $(WARNINGS) $< $(RELEASE)/libhz_rerank.a -lm -lpthread -ldl -o $@
+
+$(PROGRAMS)/lifecycle: tests/c/lifecycle.c include/hz_rerank.h | $(PROGRAMS)
+	$(CC) -std=gnu99 $(WARNINGS) $< -lpthread -ldl -o $@
+
+$(PROGRAMS)/header_in_cpp11: tests/c/header_in_cpp11.cpp include/hz_rerank.h | all $(PROGRAMS)
+	$(CXX) -std=c++11 $(WARNINGS) $< $(LINK) -o $@
+
+$(PROGRAMS):
+	mkdir -p $@
+
+$(VENV)/ready: requirements-dev.txt
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check -r $<
+	touch $@
+
+test: programs $(SCENES) $(VENV)/ready
+	HZ_DATA="$(abspath $(DATA))" $(CARGO) test --locked --workspace
+	HZ_DATA="$(abspath $(DATA))" $(VENV)/bin/pytest -q
+
+lint: $(VENV)/ready
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	$(CARGO) clippy --locked -p hz-rerank --no-default-features -- -D warnings
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+
+# An inherited OPENBLAS_CORETYPE would hold the peers to slower kernels than this CPU has.
+bench: all $(VENV)/ready
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
+
+header:
+	HZ_RENEW_HEADER=1 $(CARGO) test --locked --workspace --test abi header
+
+codebook: all
+	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/describe/builtin.codebook
