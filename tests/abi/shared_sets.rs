@@ -1,0 +1,97 @@
+//! Accuracy on the public sets of real photos, where they are at hand.
+
+use std::path::PathBuf;
+
+use hz_rerank::Hit;
+use hz_rerank::evaluate::{Figures, Outcome};
+use hz_scenes::{Overlay, overlay};
+use image::imageops::{FilterType, flip_horizontal, resize};
+use image::{ImageFormat, RgbImage};
+
+use crate::support::*;
+use crate::true_matches::{assert_survives_size_clutter_and_darkness, found};
+
+fn files(folder: &str) -> Option<Vec<PathBuf>> {
+    Some(children(&shared(folder)?).iter().flat_map(|class| children(class)).collect())
+}
+
+/// The figures with verification, which must not lower the mAP of the shortlist alone.
+fn figures(gallery: &str, queries: &str, query_step: usize) -> Option<Figures> {
+    let (gallery, queries) =
+        (files(gallery)?, files(queries)?.into_iter().step_by(query_step).collect::<Vec<_>>());
+    let (handle, class) =
+        (Handle::new(""), |path: &PathBuf| path.parent().unwrap().file_name().unwrap().to_owned());
+    let features = [&queries, &gallery]
+        .map(|paths| paths.iter().map(|path| handle.extract(&Entry::path(path))).collect::<Vec<_>>());
+    let [verified, plain] = [&handle, &Handle::new("shortlist = 0")].map(|handle| {
+        let outcomes =
+            handle.rerank(&features[0], &features[1]).into_iter().zip(&queries).map(|(row, query)| {
+                let hits: Vec<_> = row
+                    .iter()
+                    .map(|r| Hit {
+                        index: r.index as usize,
+                        similarity: r.similarity,
+                        score: r.score,
+                        inliers: 0,
+                    })
+                    .collect();
+                Outcome::of(&hits, |index| class(&gallery[index]) == class(query))
+            });
+        Figures::of(&outcomes.collect::<Vec<_>>())
+    });
+    println!("{verified:?}, from a mAP of {}", plain.map);
+    assert!(verified.map >= plain.map);
+    Some(verified)
+}
+
+#[test]
+fn smvs_is_ranked_and_accepted_rightly() {
+    let Some(figures) = figures("smvs/gallery", "smvs/query", 1) else { return };
+    assert!(figures.map >= 0.94 && figures.accuracy >= 0.86 && figures.false_alarm_rate <= 0.03);
+}
+
+#[test]
+fn grocery_photos_find_their_catalogue_picture() {
+    let Some(figures) = figures("grocery/catalogue", "grocery/query", 1) else { return };
+    assert!(figures.rank1 >= 0.89);
+}
+
+#[test]
+fn grocery_photos_find_their_class() {
+    let Some(figures) = figures("grocery/gallery", "grocery/query", 3) else { return };
+    assert!(figures.map >= 0.59);
+}
+
+fn real_pictures() -> Option<Vec<RgbImage>> {
+    let read = |path| {
+        image::load_from_memory_with_format(&std::fs::read(path).unwrap(), ImageFormat::Jpeg)
+            .unwrap()
+            .into_rgb8()
+    };
+    Some(files("smvs/gallery")?.iter().step_by(7).map(read).collect())
+}
+
+#[test]
+fn real_photos_are_verified_small_cluttered_and_dark() {
+    let Some(pictures) = real_pictures() else { return };
+    let other = |seed: u64| &pictures[(seed as usize + pictures.len() / 2) % pictures.len()];
+    assert_survives_size_clutter_and_darkness(&pictures, |seed| {
+        resize(other(seed), 800, 600, FilterType::CatmullRom)
+    });
+}
+
+#[test]
+fn real_photos_are_not_verified_mirrored_or_by_an_overlay() {
+    let Some(pictures) = real_pictures() else { return };
+    assert_eq!(found(&pictures, |picture, _| flip_horizontal(picture)), 0);
+    let verified = |kind| {
+        let frames =
+            pictures.iter().map(|picture| overlay(&resize(picture, 640, 480, FilterType::CatmullRom), kind));
+        Handle::new("").verified_among(&rgb_entries(frames))
+    };
+    println!(
+        "tiled and central watermarks: {:?}",
+        [Overlay::TiledWatermark, Overlay::CentralWatermark].map(verified)
+    );
+    assert_eq!([Overlay::Timestamp, Overlay::InfoBars].map(|kind| verified(kind).0), [0, 0]);
+}

@@ -1,0 +1,26 @@
+"""These tests use what `make test` has built: the release library, the programs and the rendered scenes."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+@pytest.fixture(scope="session")
+def target():
+    return ROOT / "target"
+
+
+@pytest.fixture(scope="session")
+def scenes(target):
+    return target / "demo" / "scenes"
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = Path(os.environ.get("HZ_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip(f"no public data sets in {folder}")
+    return folder
