@@ -1,5 +1,6 @@
 //! How much a set of inliers proves. The unit is one unambiguous match at a place of its own.
 
+use super::overlay;
 use super::putative::{Putative, View};
 use crate::features::Family;
 use crate::geometry::{Ellipse, Moments, Pair};
@@ -60,12 +61,12 @@ pub(super) fn weigh(putative: &Putative, inliers: &[usize], overlay_band: f32) -
         if !from.holds(pair.from) && !to.holds(pair.to) {
             from.fill(pair.from);
             to.fill(pair.to);
-            *(if putative.in_overlay(found, overlay_band) { &mut overlaid } else { &mut central }) +=
+            *(if overlay::in_band(putative, index, overlay_band) { &mut overlaid } else { &mut central }) +=
                 worth(found);
             distinct.push(pair);
         }
     }
-    if distinct.len() < 3 {
+    if distinct.len() < 3 || overlay_band > 0.0 && overlay::flanks_different_scenes(putative, inliers) {
         return 0.0;
     }
     let ellipses = Moments::of(&distinct).ellipses();

@@ -1,6 +1,7 @@
 //! From a query and its candidates to a ranking: shortlist, verify, sort.
 
 mod evidence;
+mod overlay;
 mod putative;
 mod shortlist;
 mod similarity;

@@ -2,14 +2,12 @@
 
 use nalgebra::Vector2;
 
-use crate::features::{Family, Features, Keypoint};
+use crate::features::{Features, Keypoint};
 use crate::geometry::{Pair, Pairs, Transform};
 use crate::matching::Match;
 use crate::simd::Cpu;
 
 const SIDE_PX: f32 = 640.0;
-/// How far from its centre, in σ, the image shapes a built-in feature most.
-const REACH: f32 = 2.0;
 
 /// One image's keypoints at that size.
 #[derive(Clone, Copy)]
@@ -31,7 +29,7 @@ impl<'a> View<'a> {
         Self { mirrored: true, ..self }
     }
 
-    fn keypoint(&self, index: usize) -> Keypoint {
+    pub fn keypoint(&self, index: usize) -> Keypoint {
         let keypoint @ &Keypoint { scale, angle, .. } = &self.features.keypoints[index];
         let [x, y] = self.point(keypoint);
         Keypoint {
@@ -51,12 +49,8 @@ impl<'a> View<'a> {
         [if self.mirrored { SIDE_PX - x } else { x }, y]
     }
 
-    /// Whether a feature lies in the top or bottom `band`, or is large enough to be shaped by it.
-    fn in_band(&self, index: usize, band: f32) -> bool {
-        let (Keypoint { y, scale, .. }, height) =
-            (self.keypoint(index), self.features.extent.height * self.scale);
-        let reach = if matches!(self.features.family, Family::Sift { .. }) { REACH * scale } else { 0.0 };
-        band > 0.0 && y.min(height - y) - reach < band * height
+    pub fn size(&self) -> [f32; 2] {
+        [self.features.extent.width, self.features.extent.height].map(|side| side * self.scale)
     }
 
     /// The map from the caller's pixels to those of a view that is not mirrored.
@@ -94,16 +88,10 @@ impl<'a> Putative<'a> {
         self.matches.iter().zip(self.pairs.all()).map(weighted).collect()
     }
 
-    pub fn without_overlay(&self, cpu: Cpu, band: f32) -> Self {
-        Self::new(
-            cpu,
-            self.views,
-            self.matches.iter().copied().filter(|found| !self.in_overlay(found, band)).collect(),
-        )
-    }
-
-    /// Whether a match lies, in both images, where cameras write their timestamps and names.
-    pub fn in_overlay(&self, found: &Match, band: f32) -> bool {
-        self.views[0].in_band(found.query.into(), band) && self.views[1].in_band(found.gallery.into(), band)
+    /// The matches whose index `keep` accepts.
+    pub fn filtered(&self, keep: impl Fn(usize) -> bool) -> Self {
+        let kept: Vec<_> = (0..self.matches.len()).filter(|&index| keep(index)).collect();
+        let matches = kept.iter().map(|&index| self.matches[index]).collect();
+        Self { views: self.views, matches, pairs: self.pairs.subset(&kept) }
     }
 }

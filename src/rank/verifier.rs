@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use serde::{Deserialize, Serialize};
 
 use super::putative::{Putative, View};
-use super::{evidence, similarity};
+use super::{evidence, overlay, similarity};
 use crate::error::{Result, check_range};
 use crate::features::{Family, Features};
 use crate::geometry::{self, Pairs, Transform};
@@ -70,6 +70,7 @@ struct Finding {
     evidence: f32,
     transform: Transform,
     inliers: Vec<Match>,
+    may_be_overlay: bool,
 }
 
 impl Finding {
@@ -110,14 +111,15 @@ impl<'a> Verifier<'a> {
     }
 
     pub fn report(&self, gallery: &Features) -> Result<PairReport> {
-        let Some(Finding { evidence, transform, inliers }) = self.verify(gallery)?.filter(Finding::has_model)
+        let Some(Finding { evidence, transform, inliers, .. }) =
+            self.verify(gallery)?.filter(Finding::has_model)
         else {
             return Ok(PairReport::default());
         };
         let views = [View::new(self.query), View::new(gallery)];
         // Once the transform is known, ambiguous matches are safe to use, and more of them place it better.
         let all = Putative::new(self.cpu, views, self.matcher.matches(gallery, 1.0));
-        let central = all.without_overlay(self.cpu, self.options.overlay_band as f32);
+        let central = all.filtered(|index| !overlay::in_band(&all, index, self.options.overlay_band as f32));
         let weighted = Pairs::new(self.cpu, all.by_precision());
         let transform = geometry::polish(&central.pairs, &weighted, transform, self.options.seed.into());
         let inliers: Vec<_> =
@@ -148,8 +150,13 @@ impl<'a> Verifier<'a> {
 
     /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
     fn fits_better_mirrored(&self, found: &Finding, [query, gallery]: [View; 2]) -> bool {
-        if !self.options.refuse_mirrors || !self.is_builtin() || self.relative(found.evidence) < 1.0 {
+        if !self.options.refuse_mirrors || self.relative(found.evidence) < 1.0 {
             return false;
+        }
+        let outweighs = |mirrored: Finding| mirrored.evidence > 2.0 * found.evidence;
+        if !self.is_builtin() {
+            // Other descriptors cannot be mirrored, but those of symmetric parts match as they are.
+            return self.explain([query.mirrored(), gallery], &self.matcher).is_some_and(outweighs);
         }
         let mirrored = |matcher: &OnceLock<Matcher>, step| {
             self.explain(
@@ -161,7 +168,7 @@ impl<'a> Verifier<'a> {
         let rivals =
             |sampled: Finding| sampled.inliers.len() * usize::from(MIRROR_SAMPLE_STEP) >= found.inliers.len();
         mirrored(&self.mirrored_sample, MIRROR_SAMPLE_STEP).is_some_and(rivals)
-            && mirrored(&self.mirrored, 1).is_some_and(|mirrored| mirrored.evidence > 2.0 * found.evidence)
+            && mirrored(&self.mirrored, 1).is_some_and(outweighs)
     }
 
     fn is_builtin(&self) -> bool {
@@ -174,12 +181,8 @@ impl<'a> Verifier<'a> {
             Putative::new(self.cpu, views, matcher.matches(views[1].features, self.options.ratio as f32));
         let mut found = self.search(&all);
         // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
-        let mostly_overlay = |found: &Finding| {
-            let overlaid = found.inliers.iter().filter(|inlier| all.in_overlay(inlier, band)).count();
-            overlaid >= MIN_INLIERS && 2 * overlaid > found.inliers.len()
-        };
-        if found.iter().any(mostly_overlay) {
-            found.extend(self.search(&all.without_overlay(self.cpu, band)));
+        if found.iter().any(|found| found.may_be_overlay) {
+            found.extend(self.search(&all.filtered(|index| !overlay::is_suspect(&all, index, band))));
         }
         found
             .into_iter()
@@ -190,8 +193,12 @@ impl<'a> Verifier<'a> {
     /// The transforms that the matches support. Frames from elsewhere may follow other conventions, so
     /// RANSAC on the points alone has a turn unless they verify the pair.
     fn search(&self, putative: &Putative) -> Vec<Finding> {
+        let band = self.options.overlay_band as f32;
         let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {
-            evidence: evidence::weigh(putative, &inliers, self.options.overlay_band as f32),
+            evidence: evidence::weigh(putative, &inliers, band),
+            may_be_overlay: inliers.len() >= MIN_INLIERS
+                && 2 * inliers.iter().filter(|&&index| overlay::is_suspect(putative, index, band)).count()
+                    > inliers.len(),
             transform,
             inliers: inliers.iter().map(|&index| putative.matches[index]).collect(),
         };

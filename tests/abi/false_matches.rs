@@ -44,6 +44,31 @@ fn different_scenes_under_one_overlay_are_not_verified() {
 }
 
 #[test]
+fn an_overlay_that_is_turned_cropped_or_letterboxed_verifies_nothing() {
+    let frames: Vec<_> = (0..8).map(|seed| overlay(&scene(seed), Overlay::InfoBars)).collect();
+    let letterboxed = |frame: &RgbImage| {
+        let mut boxed = RgbImage::new(640, 640);
+        image::imageops::replace(&mut boxed, frame, 0, 80);
+        Entry::rgb(&boxed)
+    };
+    let turned = |frame: &RgbImage| Entry::rgb(frame).with(|image| image.quarter_turns = 1);
+    let cropped = |frame: &RgbImage| Entry::rgb(frame).region([0, 0, 640, 240]);
+    let handle = Handle::new("");
+    for pass in [letterboxed, turned, cropped] {
+        assert_eq!(handle.verified_among(&frames.iter().map(pass).collect::<Vec<_>>()).0, 0);
+        let again = overlay(&hz_scenes::expose(&scene(0), 0.7, 0.0, 3.0, 0), Overlay::InfoBars);
+        assert!(handle.pair(&pass(&again), &pass(&frames[0])).similarity > LINE);
+    }
+}
+
+#[test]
+fn a_fixed_camera_recognises_its_scene_behind_a_large_object() {
+    let mut blocked = scene(1);
+    image::imageops::replace(&mut blocked, &*image::imageops::crop_imm(&scene(2), 0, 0, 420, 340), 110, 70);
+    assert!(Handle::new("").verifies(&blocked, &scene(1)));
+}
+
+#[test]
 fn one_scene_under_an_overlay_is_verified_with_the_transform_of_the_scene() {
     let handle = Handle::new("");
     for (seed, kind) in (0..8).zip([Overlay::Timestamp, Overlay::InfoBars].into_iter().cycle()) {

@@ -1,6 +1,6 @@
 //! Pairs that show one object, and where the library says that it lies.
 
-use hz_scenes::{among_clutter, expose, photograph, scene, turn};
+use hz_scenes::{Overlay, among_clutter, expose, overlay, photograph, scene, turn};
 use image::imageops::{FilterType, resize};
 use image::{ImageFormat, RgbImage};
 
@@ -22,12 +22,15 @@ pub fn assert_survives_size_clutter_and_darkness(pictures: &[RgbImage], clutter:
         found(pictures, |picture, seed| expose(&photograph(picture, seed).0, gain, offset, 0.5, seed))
     };
     let (lit, dark, faint) = (exposed(1.0, 0.0), exposed(0.05, 0.0), exposed(0.08, 150.0));
+    let night = found(pictures, |picture, seed| {
+        overlay(&expose(&photograph(picture, seed).0, 0.05, 0.0, 0.5, seed), Overlay::Timestamp)
+    });
     println!(
-        "of {}: quarter {quarter}, cluttered {cluttered}, lit {lit}, dark {dark}, faint {faint}",
+        "of {}: quarter {quarter}, cluttered {cluttered}, lit {lit}, dark {dark}, faint {faint}, night {night}",
         pictures.len()
     );
     assert!(quarter >= needed && cluttered >= needed && lit >= needed);
-    assert!(dark.min(faint) + pictures.len() / 20 >= lit);
+    assert!(dark.min(faint).min(night) + pictures.len() / 20 >= lit);
 }
 
 #[test]

@@ -11,8 +11,11 @@ const DIFFERENCES: usize = LAYERS - 1;
 const LANES: usize = 32;
 /// Pixels along each edge of an octave in which nothing is detected.
 const BORDER: usize = 4;
-/// Half a grey level. It only bounds the work; selection by strength does the rest.
+/// Half a grey level: anything fainter is rounding, and would only fill the budget of a plain image.
 const MIN_CONTRAST: f32 = 0.002;
+/// A dark frame that one lamp or timestamp keeps from being stretched has fainter blobs, so below this
+/// mean brightness the threshold falls with it, to a third at most.
+const DARK: f32 = 0.4;
 /// That of curvatures in the ratio 10 to 1.
 const MIN_ROUNDNESS: f32 = 0.33;
 /// A fit whose peak lies more samples away than this describes some other blob.
@@ -36,6 +39,7 @@ pub(super) struct Blob {
 
 /// All blobs, by octave and row.
 pub(super) fn blobs(cpu: Cpu, workers: Workers, pyramid: &Pyramid) -> Vec<Blob> {
+    let threshold = (MIN_CONTRAST * (pyramid.mean() / DARK).clamp(1.0 / 3.0, 1.0) * WHITE) as i16;
     let bands = pyramid.octaves.iter().enumerate().flat_map(|(index, octave)| {
         let (end, rows) = (octave.height - BORDER, workers.share(octave.height, 64));
         (BORDER..end).step_by(rows).map(move |first| (index, first..(first + rows).min(end)))
@@ -47,7 +51,7 @@ pub(super) fn blobs(cpu: Cpu, workers: Workers, pyramid: &Pyramid) -> Vec<Blob> 
         dispatch!(cpu, isa => for y in rows.start - 1..=rows.end {
             window.advance(isa, pyramid, octave, y);
             if y > rows.start {
-                window.extrema(isa, octave, |x, layer| blobs.extend(window.refine(index, x, y - 1, layer)));
+                window.extrema(isa, octave, threshold, |x, layer| blobs.extend(window.refine(index, x, y - 1, layer)));
             }
         });
         blobs
@@ -114,8 +118,7 @@ impl Window {
 
     /// Reports each (x, layer) of the middle row that none of its 26 neighbours exceeds.
     #[inline(always)]
-    fn extrema<I: Isa>(&self, isa: I, octave: &Octave, mut report: impl FnMut(usize, usize)) {
-        let threshold = (MIN_CONTRAST * WHITE) as i16;
+    fn extrema<I: Isa>(&self, isa: I, octave: &Octave, threshold: i16, mut report: impl FnMut(usize, usize)) {
         let end = octave.width - BORDER;
         for x in (BORDER..end).step_by(LANES) {
             let zero = i16x32::splat(isa, 0);

@@ -89,6 +89,14 @@ impl Pyramid {
         pyramid
     }
 
+    /// The mean brightness, from 0 to 1.
+    pub fn mean(&self) -> f32 {
+        let Some(smallest) = self.octaves.last() else { return 0.0 };
+        let rows = self.pixels[smallest.start..smallest.start_of(1)].chunks(smallest.stride);
+        let sum: f32 = rows.flat_map(|row| &row[..smallest.width]).map(|&pixel| f32::from(pixel)).sum();
+        sum / (smallest.width * smallest.height) as f32 / WHITE
+    }
+
     pub fn into_memory(self) -> Vec<i16> {
         self.pixels
     }
