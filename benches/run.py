@@ -47,8 +47,12 @@ def race(*sides: Sequence[Job], rounds: int = 5) -> list[float]:
     return list(np.median(seconds, axis=2).mean(1))
 
 
+def milliseconds(seconds: float) -> str:
+    return np.format_float_positional(seconds * 1e3, precision=3, fractional=False, trim="-")
+
+
 def faster(name: str, ours: float, theirs: float) -> Row:
-    return name, f"{ours * 1e3:.3g} ms", f"{theirs * 1e3:.3g} ms", f"{theirs / ours:.2f}×"
+    return name, f"{milliseconds(ours)} ms", f"{milliseconds(theirs)} ms", f"{theirs / ours:.2f}×"
 
 
 def retrieval(data: Path, name: str) -> Iterator[Row]:
@@ -145,11 +149,15 @@ def threads(data: Path) -> Iterator[Row]:
     images = load(data, "smvs")
     query_files, gallery_files = entries(images.queries), entries(images.gallery)
     queries, gallery = Handle().extract(query_files), Handle().extract(gallery_files)
+    frames = [Entry(peers.read_gray(path)) for path in images.queries[::5]]
     cases: dict[str, Callable[[Handle], list[Job]]] = {
         "all queries, from files": lambda handle: [handle.prepared(query_files, gallery_files)],
         "one query, from files": lambda handle: [handle.prepared(query_files[:1], gallery_files)],
         "one query, features in hand": lambda handle: [handle.prepared([q], gallery) for q in queries[::5]],
-        "one query file, gallery in hand": lambda handle: [handle.prepared([q], gallery) for q in query_files[::5]],
+        "one query as pixels, gallery in hand": lambda handle: [handle.prepared([q], gallery) for q in frames],
+        "one query as a file, gallery in hand": lambda handle: [
+            handle.prepared([q], gallery) for q in query_files[::5]
+        ],
     }
     for name, jobs in cases.items():
         sides = [jobs(Handle(f"threads = {count}\ncache_mb = 0")) for count in (2, 1)]

@@ -38,7 +38,7 @@ pub(crate) fn rank(
 ) -> Result<Vec<Hit>> {
     let unjudged = |(index, &score): (usize, &f32)| {
         let similarity = match shortlist {
-            Some(_) => similarity::of(0.0, scores.as_evidence(score)),
+            Some(_) => similarity::of(0.0, scores.support(0.0, score)),
             None => score.clamp(0.0, 1.0),
         };
         Hit { index, similarity, score, inliers: 0 }
@@ -47,7 +47,7 @@ pub(crate) fn rank(
     let shortlist = shortlist.unwrap_or_default();
     for (&index, verdict) in shortlist.iter().zip(workers.try_map(shortlist, |&index| verify(index))?) {
         let hit = &mut hits[index];
-        hit.similarity = similarity::of(verdict.evidence, scores.as_evidence(hit.score));
+        hit.similarity = similarity::of(verdict.evidence, scores.support(verdict.evidence, hit.score));
         hit.inliers = verdict.inliers;
     }
     let order = |a: &Hit, b: &Hit| {

@@ -10,6 +10,9 @@ use crate::features::{Family, Features, Signature};
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
+/// Unrelated images seldom reach this share of the evidence that verifies.
+const CHANCE_EVIDENCE: f32 = 0.4;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Measure {
     Asmk,
@@ -48,13 +51,17 @@ impl Scores {
         Ok(Some(first_sorted(candidates, if scored { length } else { usize::MAX }, order)))
     }
 
-    /// A score on the scale of geometric evidence, never negative and never falling as the score rises.
-    pub(super) fn as_evidence(&self, score: f32) -> f32 {
+    /// What orders the unverified: weak `evidence` and the score together. It is never negative, and never
+    /// falls as either rises.
+    pub(super) fn support(&self, evidence: f32, score: f32) -> f32 {
+        // Scores from elsewhere may differ by little and still be right, so chance must not reorder them.
+        let beyond_chance = (evidence - CHANCE_EVIDENCE).max(0.0);
         match self.measure {
-            Measure::Asmk => 6.0 * score.sqrt(),
-            Measure::Cosine => 1.0 + score,
-            Measure::Given => 1.0 + score.clamp(-1.0, 1.0) + score.max(1.0).ln(),
-            Measure::None => 0.0,
+            Measure::Asmk => evidence + 6.0 * score.sqrt(),
+            Measure::Cosine | Measure::Given => {
+                beyond_chance + 1.0 + score.clamp(-1.0, 1.0) + score.max(1.0).ln()
+            }
+            Measure::None => evidence,
         }
     }
 }

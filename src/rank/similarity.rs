@@ -6,14 +6,13 @@ pub const VERIFIED_ABOVE: f32 = 0.6;
 const GAP: f32 = 0.001;
 
 /// `evidence` is 1 at the line. Above it nothing else counts, and the similarity is 0.7 at about 3 times
-/// the line and 0.8 at 20 times. Below it, `prior`, the shortlist's say on the same scale, joins in.
-pub(super) fn of(evidence: f32, prior: f32) -> f32 {
+/// the line and 0.8 at 20 times. Below it, `support` gives the order.
+pub(super) fn of(evidence: f32, support: f32) -> f32 {
     let (low, high) = (VERIFIED_ABOVE - GAP, VERIFIED_ABOVE + GAP);
     if evidence >= 1.0 {
         let excess = evidence.ln();
         high + (1.0 - high) * excess / (excess + 3.0)
     } else {
-        let support = evidence + prior;
         low * (1.0 - 1.0 / (1.0 + support))
     }
 }

@@ -127,7 +127,7 @@ impl<'a> Verifier<'a> {
         let point =
             |features: &Features, index: usize| [features.keypoints[index].x, features.keypoints[index].y];
         Ok(PairReport {
-            similarity: similarity::of(self.relative(evidence), 0.0),
+            similarity: similarity::of(self.relative(evidence), self.relative(evidence)),
             transform: transform.between(views[0].normalising(), views[1].normalising()),
             points: inliers
                 .iter()

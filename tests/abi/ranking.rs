@@ -139,6 +139,16 @@ fn a_callers_shortlist_opens_only_its_best_entries_and_never_junk() {
 }
 
 #[test]
+fn unrelated_candidates_keep_the_callers_order() {
+    let (query, gallery) = (Entry::rgb(&photo_of(50)), rgb_entries((0..24).map(scene)));
+    let scores: Vec<_> = (0..24).map(|place| 0.9 - 0.001 * place as f32).collect();
+    for scores in [Some(&scores[..]), None] {
+        let row = Handle::new("").rerank_shortlist(&query, &addresses(&gallery), scores, &[]).unwrap();
+        assert!(indices(&row).into_iter().eq(0..24));
+    }
+}
+
+#[test]
 fn a_thread_with_a_small_stack_can_call() {
     let files = [image::ImageFormat::Jpeg, image::ImageFormat::Png]
         .map(|format| Entry::encoded(encode(scene(1), format)));
