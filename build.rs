@@ -12,7 +12,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .generate()?
         .write_to_file(Path::new(&var("OUT_DIR")?).join("hz_rerank.h"));
 
-    // Worker threads and thread-local destructors outlive `dlclose`, so the code must stay mapped.
+    // Thread-local destructors outlive `dlclose`, so the code must stay mapped.
     if matches!(var("CARGO_CFG_TARGET_OS")?.as_str(), "linux" | "android" | "freebsd") {
         println!("cargo::rustc-cdylib-link-arg=-Wl,-z,nodelete");
     }

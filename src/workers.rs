@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::JoinHandle;
 
 use rayon::prelude::*;
 
@@ -13,7 +14,34 @@ pub(crate) const THREAD_NAME: &str = "hz-rerank";
 /// A handle's threads, started by the first call that needs them.
 pub(crate) struct Pool {
     threads: usize,
-    started: PerProcess<OnceLock<Result<rayon::ThreadPool>>>,
+    started: PerProcess<OnceLock<Result<Started>>>,
+}
+
+/// Fields drop in order: the pool tells its threads to end, and then they are waited for.
+struct Started {
+    pool: rayon::ThreadPool,
+    _threads: Joined,
+}
+
+struct Joined(Vec<JoinHandle<()>>);
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        self.0.drain(..).for_each(|thread| _ = thread.join());
+    }
+}
+
+impl Started {
+    fn new(threads: usize) -> Result<Self> {
+        let mut joined = Joined(Vec::new());
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).spawn_handler(|worker| {
+            joined.0.push(std::thread::Builder::new().name(THREAD_NAME.into()).spawn(|| worker.run())?);
+            Ok(())
+        });
+        let pool =
+            builder.build().map_err(|cause| error!(Internal, "cannot start {threads} threads: {cause}"))?;
+        Ok(Self { pool, _threads: joined })
+    }
 }
 
 impl Pool {
@@ -27,12 +55,8 @@ impl Pool {
         if threads == 1 {
             return job(Workers::INLINE);
         }
-        let pool = self.started.get(|_| OnceLock::new()).get_or_init(|| {
-            let builder = rayon::ThreadPoolBuilder::new().num_threads(threads);
-            let pool = builder.thread_name(|_| THREAD_NAME.into()).build();
-            pool.map_err(|cause| error!(Internal, "cannot start {threads} threads: {cause}"))
-        });
-        pool.as_ref().map_err(Clone::clone)?.install(|| job(Workers { threads }))
+        let started = self.started.get(|_| OnceLock::new()).get_or_init(|| Started::new(threads));
+        started.as_ref().map_err(Clone::clone)?.pool.install(|| job(Workers { threads }))
     }
 }
 

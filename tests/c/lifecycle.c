@@ -88,6 +88,7 @@ int main(int argc, char** argv) {
 
   destroy(handle);
   CHECK(dlclose(library) == 0);
-  usleep(200 * 1000); /* Workers that are still ending would crash now if the code were unmapped. */
+  for (int wait = 0; wait < 1000 && thread_count() > 1; wait++) usleep(10 * 1000);
+  CHECK(thread_count() == 1);
   return 0;
 }
