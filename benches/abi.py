@@ -36,10 +36,12 @@ HzImage = struct(
     height=INT, planes=ADDRESS * 3, strides=SIZE * 3, quarter_turns=INT, region=INT * 4)
 HzArrays = struct(
     struct_size=c.c_uint32, count=INT, points=ADDRESS, descriptor_type=INT, descriptor_length=INT,
-    descriptors=ADDRESS, scales=ADDRESS, angles=ADDRESS, whole=ADDRESS, whole_length=INT, width=INT, height=INT)
+    descriptors=ADDRESS, scales=ADDRESS, angles=ADDRESS, strengths=ADDRESS, whole=ADDRESS, whole_length=INT,
+    width=INT, height=INT)
 HzInfo = struct(
-    struct_size=c.c_uint32, count=INT, keypoints=ADDRESS, descriptor_type=INT, descriptor_length=INT,
-    descriptors=ADDRESS, whole=ADDRESS, whole_length=INT, extent=c.c_float * 4, codebook=c.c_uint64)
+    struct_size=c.c_uint32, count=INT, keypoints=ADDRESS, strengths=ADDRESS, descriptor_type=INT,
+    descriptor_length=INT, descriptors=ADDRESS, whole=ADDRESS, whole_length=INT, extent=c.c_float * 4,
+    codebook=c.c_uint64)
 HzPair = struct(similarity=c.c_float, inliers=INT, transform=MATRIX, points=ADDRESS, indices=ADDRESS)
 HzFitOptions = struct(
     struct_size=c.c_uint32, model=INT, threshold_px=c.c_float, max_trials=INT, confidence=c.c_double,

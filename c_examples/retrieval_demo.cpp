@@ -37,8 +37,9 @@ double seconds_of(Job job) {
 
 // A format is told by its content, so every file is tried but these; `hz eval` has the same list.
 bool may_be_image(const fs::path& file) {
-  static const std::set<std::string> others = {".aae", ".csv", ".db",  ".html", ".ini", ".json", ".log",  ".md", ".mov",
-                                               ".mp4", ".pdf", ".toml", ".txt",  ".xml", ".xmp",  ".yaml", ".zip"};
+  static const std::set<std::string> others = {".aae", ".csv", ".db", ".delg_global", ".html", ".ini",
+                                               ".json", ".log", ".md", ".mov", ".mp4", ".pdf",
+                                               ".toml", ".txt", ".xml", ".xmp", ".yaml", ".zip"};
   std::string extension = file.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return !others.count(extension) && file.filename() != "LICENSE" && file.filename() != "README";

@@ -18,8 +18,8 @@
 #define HZ_IMAGE_INIT \
   {{0xFF, 'H', 'Z', 'I', 'M', 'A', 'G', 'E'}, sizeof(hz_image), 0, NULL, 0, 0, 0, {NULL, NULL, NULL}, \
    {0, 0, 0}, 0, 0, 0, 0, 0}
-#define HZ_ARRAYS_INIT {sizeof(hz_arrays), 0, NULL, 0, 0, NULL, NULL, NULL, NULL, 0, 0, 0}
-#define HZ_FEATURES_INFO_INIT {sizeof(hz_features_info), 0, NULL, 0, 0, NULL, NULL, 0, {0, 0, 0, 0}, 0}
+#define HZ_ARRAYS_INIT {sizeof(hz_arrays), 0, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0}
+#define HZ_FEATURES_INFO_INIT {sizeof(hz_features_info), 0, NULL, NULL, 0, 0, NULL, NULL, 0, {0, 0, 0, 0}, 0}
 #define HZ_FIT_OPTIONS_INIT {sizeof(hz_fit_options), 0, 0, 0, 0, 0}
 
 /**
@@ -157,6 +157,10 @@ typedef struct hz_arrays {
    */
   const float *angles;
   /**
+   * NULL, or each feature's response or attention, which is kept and does not affect matching.
+   */
+  const float *strengths;
+  /**
    * NULL, or a descriptor of the whole image, by whose cosine the shortlist is chosen.
    */
   const float *global;
@@ -178,6 +182,10 @@ typedef struct hz_features_info {
    * x, y, scale and angle of each feature, in the caller's pixels and radians; 0 where not given.
    */
   const float *keypoints;
+  /**
+   * One for each feature; NULL if none were given.
+   */
+  const float *strengths;
   /**
    * One of HZ_DESCRIPTOR_*.
    */
@@ -263,6 +271,19 @@ typedef struct hz_fit {
   int inliers;
   int trials;
 } hz_fit;
+
+/**
+ * Cell j of a feature map sees size pixels from stride * j - padding on.
+ */
+typedef struct hz_receptive_field {
+  int size;
+  int stride;
+  int padding;
+  /**
+   * The number of cells; 0 if no input width was given.
+   */
+  int output_width;
+} hz_receptive_field;
 
 /**
  * One gallery entry in a query's ranking. Slots past the gallery's size hold index -1 and zeros.
@@ -351,9 +372,20 @@ int hz_features_create(const struct hz_arrays *arrays, struct hz_features **out)
 int hz_features_load(const void *bytes, size_t size, struct hz_features **out);
 
 /**
- * Writes a features file, whose path is then a valid entry. A failure leaves an older file as it was.
+ * Loads features from the bytes of a .delf or .delg_local file and, unless global_size is 0, a .delg_global file.
  */
-int hz_features_save(const struct hz_features *features, const char *path);
+int hz_delf_load(const void *local,
+                 size_t local_size,
+                 const void *global,
+                 size_t global_size,
+                 struct hz_features **out);
+
+/**
+ * Writes a features file, whose path is then a valid entry. A failure leaves an older file as it was.
+ * A path that ends in .delf or .delg_local gets DELF's format, with any global descriptor in a .delg_global beside it.
+ */
+int hz_features_save(const struct hz_features *features,
+                     const char *path);
 
 /**
  * Writes the bytes of a features file to buffer, and their number to size. With a NULL buffer, only the number.
@@ -428,6 +460,16 @@ int hz_points_fit(const float *source,
                   const struct hz_fit_options *options,
                   struct hz_fit *out,
                   uint8_t *inlier_mask);
+
+/**
+ * Computes the receptive field of a network's feature map along one axis.
+ *
+ * layers holds the kernel, stride and padding of each convolution or pooling, first to last. input_width may be 0.
+ */
+int hz_receptive_field_compute(const int *layers,
+                               int layer_count,
+                               int input_width,
+                               struct hz_receptive_field *out);
 
 /**
  * Ranks the gallery for each query.

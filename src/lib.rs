@@ -35,9 +35,9 @@ mod engine;
 #[allow(unsafe_code)]
 pub mod ffi;
 
-pub use engine::{Config, Engine, Entry, FrameLayout, NewFile, Profile, Shortlist};
+pub use engine::{Config, Engine, Entry, FrameLayout, NewFile, Profile, Shortlist, save};
 pub use error::{Error, ErrorKind, Result};
-pub use extract::SiftOptions;
+pub use extract::{Layer, ReceptiveField, SiftOptions};
 pub use features::Features;
 pub use rank::{Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
 

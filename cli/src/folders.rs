@@ -8,8 +8,24 @@ use walkdir::{DirEntry, WalkDir};
 /// Files that sit beside photos and are not photos. Every other file is tried, since a format is told by
 /// its content; `c_examples/retrieval_demo.cpp` has the same list.
 const NOT_IMAGES: &[&str] = &[
-    "aae", "csv", "db", "html", "ini", "json", "log", "md", "mov", "mp4", "pdf", "toml", "txt", "xml", "xmp",
-    "yaml", "zip",
+    "aae",
+    "csv",
+    "db",
+    "delg_global",
+    "html",
+    "ini",
+    "json",
+    "log",
+    "md",
+    "mov",
+    "mp4",
+    "pdf",
+    "toml",
+    "txt",
+    "xml",
+    "xmp",
+    "yaml",
+    "zip",
 ];
 
 /// All of them, in the order of their names. Hidden files and links that loop are passed over.

@@ -4,6 +4,7 @@ mod codebook;
 mod eval;
 mod folders;
 mod progress;
+mod receptive_field;
 mod settings;
 
 use std::process::ExitCode;
@@ -24,6 +25,7 @@ struct Cli {
 enum Command {
     Eval(eval::Args),
     Codebook(codebook::Args),
+    ReceptiveField(receptive_field::Args),
 }
 
 fn main() -> ExitCode {
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
     let result = settings.engine().and_then(|engine| match command {
         Command::Eval(args) => eval::run(&engine, &args),
         Command::Codebook(args) => codebook::run(&engine, &args),
+        Command::ReceptiveField(args) => receptive_field::run(&args),
     });
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -142,8 +142,15 @@ mod tests {
     #[test]
     fn a_gallery_over_the_budget_keeps_hitting_and_gives_way_to_the_next() {
         let descriptors = Descriptors::Float { values: &[1.0], dimensions: 1 };
-        let arrays =
-            Arrays { points: &[[0.0; 2]], descriptors, scales: None, angles: None, global: &[], size: None };
+        let arrays = Arrays {
+            points: &[[0.0; 2]],
+            descriptors,
+            scales: None,
+            angles: None,
+            strengths: None,
+            global: &[],
+            size: None,
+        };
         let features = Arc::new(Features::from_arrays(&arrays).unwrap());
         let cache = Cache::new(6 * (features.bytes() + SLOT_BYTES));
         assert_eq!([(); 3].map(|()| scan(&cache, &features, 0..10)), [0, 6, 6]);

@@ -12,7 +12,7 @@ use crate::image::{Image, Source};
 
 #[derive(Clone, Debug)]
 pub enum Entry<'a> {
-    /// An image file or a features file.
+    /// An image file, a features file, or a DELF file.
     Path(&'a Path),
     Image(Image<'a>),
     Features(Arc<Features>),
@@ -26,6 +26,10 @@ impl Entry<'_> {
             _ => error.about(name),
         }
     }
+}
+
+pub(super) fn delf_hash(local: &[u8], global: &[u8]) -> u128 {
+    XxHash3_128::oneshot_with_seed(XxHash3_128::oneshot(global) as u64, local)
 }
 
 /// A hash of everything that an image's features depend on.

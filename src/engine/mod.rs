@@ -2,6 +2,7 @@
 
 mod cache;
 mod config;
+mod delf;
 mod entry;
 mod files;
 mod resolve;
@@ -12,6 +13,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub use config::{Config, FrameLayout, Profile};
+pub use delf::save;
 pub use entry::Entry;
 pub use files::NewFile;
 

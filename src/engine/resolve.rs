@@ -3,13 +3,16 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::cache::{Origin, Visit};
-use super::entry::content_hash;
+use super::entry::{content_hash, delf_hash};
 use super::files::{OpenFile, Stamp};
-use super::{Engine, Entry};
+use super::{Engine, Entry, delf};
 use crate::error::{Result, ensure};
 use crate::features::Features;
 use crate::image::{Image, Source};
 use crate::workers::Workers;
+
+/// Features, and their origin if the cache has something to learn from it.
+type Resolved = (Arc<Features>, Option<Origin>);
 
 /// One call's way to features. When it is dropped, even by a failing call, the cache is offered the
 /// gallery entries that it extracted.
@@ -37,11 +40,17 @@ impl<'a> Resolver<'a> {
         Ok(features)
     }
 
-    /// The features, and their origin if the cache has something to learn from it.
-    fn resolve(&self, workers: Workers, entry: &Entry) -> Result<(Arc<Features>, Option<Origin>)> {
+    fn resolve(&self, workers: Workers, entry: &Entry) -> Result<Resolved> {
         match entry {
             Entry::Features(features) => Ok((features.clone(), None)),
             Entry::Image(image) => self.by_content(workers, image, None),
+            // Two files make this entry, so no one stamp can stand for it.
+            Entry::Path(path) if delf::is_delf(path) => {
+                let [local, global] = delf::read(path)?;
+                self.cached(Origin { hash: delf_hash(&local, &global), stamp: None }, || {
+                    Features::from_delf(&local, &global)
+                })
+            }
             Entry::Path(path) => {
                 let file = OpenFile::new(path)?;
                 let stamp = file.stamp();
@@ -53,25 +62,22 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    fn by_content(
-        &self,
-        workers: Workers,
-        image: &Image,
-        stamp: Option<Stamp>,
-    ) -> Result<(Arc<Features>, Option<Origin>)> {
-        let origin = Origin { hash: content_hash(image), stamp };
-        if let Some(features) = self.cache.by_hash(origin.hash) {
-            return Ok((features, stamp.map(|_| origin)));
-        }
-        let features = match image.source {
+    fn by_content(&self, workers: Workers, image: &Image, stamp: Option<Stamp>) -> Result<Resolved> {
+        self.cached(Origin { hash: content_hash(image), stamp }, || match image.source {
             Source::Encoded(bytes) if Features::is_file(bytes) => {
                 let as_it_is = image.region.is_none() && image.quarter_turns == 0;
                 ensure!(as_it_is, Argument, "a features file cannot take a region or a rotation");
-                Features::from_bytes(bytes)?
+                Features::from_bytes(bytes)
             }
-            _ => self.engine.sift.extract(workers, image, &self.engine.codebook)?,
-        };
-        Ok((Arc::new(features), Some(origin)))
+            _ => self.engine.sift.extract(workers, image, &self.engine.codebook),
+        })
+    }
+
+    fn cached(&self, origin: Origin, make: impl FnOnce() -> Result<Features>) -> Result<Resolved> {
+        match self.cache.by_hash(origin.hash) {
+            Some(features) => Ok((features, origin.stamp.map(|_| origin))),
+            None => Ok((Arc::new(make()?), Some(origin))),
+        }
     }
 }
 

@@ -25,6 +25,8 @@ pub struct Arrays<'a> {
     pub scales: Option<&'a [f32]>,
     /// Radians from the x axis towards the y axis.
     pub angles: Option<&'a [f32]>,
+    /// Each feature's response or attention. It is kept with the features and does not affect matching.
+    pub strengths: Option<&'a [f32]>,
     pub global: &'a [f32],
     /// The image's width and height; without them, it is taken to end where the points do.
     pub size: Option<[u32; 2]>,
@@ -49,7 +51,9 @@ impl Arrays<'_> {
 
     fn keypoints(&self) -> Result<Vec<Keypoint>> {
         let count = self.points.len();
-        for (name, values) in [("scales", self.scales), ("angles", self.angles)] {
+        for (name, values) in
+            [("scales", self.scales), ("angles", self.angles), ("strengths", self.strengths)]
+        {
             let given = values.map_or(count, <[f32]>::len);
             ensure!(given == count, Argument, "{count} points have {given} {name}");
         }
@@ -106,6 +110,7 @@ impl Features {
             keypoints: arrays.keypoints()?,
             has_scales: arrays.scales.is_some(),
             has_angles: arrays.angles.is_some(),
+            strengths: arrays.strengths.unwrap_or_default().to_vec(),
             family,
             codes,
             global: arrays.global.to_vec(),
@@ -132,7 +137,7 @@ impl Features {
                 "angles[{i}] is {angle}; angles are radians within ±2π (OpenCV's are degrees)"
             );
         }
-        Ok(())
+        check_finite("strengths", &self.strengths, 1)
     }
 }
 

@@ -27,9 +27,15 @@ impl Features {
             file.count(self.len());
             file.count(self.codes.dimensions());
             file.count(self.global.len());
-            file.many(&[family, self.has_scales.into(), self.has_angles.into(), 0]);
+            file.many(&[
+                family,
+                self.has_scales.into(),
+                self.has_angles.into(),
+                (!self.strengths.is_empty()).into(),
+            ]);
             file.one(self.extent);
             file.many(&self.keypoints);
+            file.many(&self.strengths);
             file.many(&self.global);
             match &self.family {
                 Family::Sift { codebook, bright, signature } => {
@@ -50,9 +56,10 @@ impl Features {
         let mut file = FILE.open(bytes)?;
         let (count, dimensions, global) = (file.count()?, file.count()?, file.count()?);
         Arrays::check_limits(count, dimensions, global)?;
-        let [family, has_scales, has_angles, _] = file.one::<[u8; 4]>()?;
+        let [family, has_scales, has_angles, has_strengths] = file.one::<[u8; 4]>()?;
         let extent = file.one::<Extent>()?;
         let keypoints = file.many::<Keypoint>(count)?;
+        let strengths = file.many::<f32>(if has_strengths != 0 { count } else { 0 })?;
         let global = file.many::<f32>(global)?;
         let (family, codes) = match family {
             SIFT if dimensions == SIFT_DIMENSIONS => read_sift(&mut file, count)?,
@@ -68,7 +75,7 @@ impl Features {
         };
         file.finish()?;
         let (has_scales, has_angles) = (has_scales != 0, has_angles != 0);
-        let features = Self { extent, keypoints, has_scales, has_angles, family, codes, global };
+        let features = Self { extent, keypoints, has_scales, has_angles, strengths, family, codes, global };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)
     }
@@ -90,7 +97,15 @@ fn code(
     global: &[f32],
 ) -> Result<(Family, Codes)> {
     let points: Vec<_> = keypoints.iter().map(|keypoint| [keypoint.x, keypoint.y]).collect();
-    let arrays = Arrays { points: &points, descriptors, scales: None, angles: None, global, size: None };
+    let arrays = Arrays {
+        points: &points,
+        descriptors,
+        scales: None,
+        angles: None,
+        strengths: None,
+        global,
+        size: None,
+    };
     let features = Features::from_arrays(&arrays).map_err(|cause| file.corrupt(cause))?;
     Ok((features.family, features.codes))
 }

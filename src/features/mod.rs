@@ -1,7 +1,8 @@
-//! An image's local features, with what the shortlist needs, and their file format.
+//! An image's local features, with what the shortlist needs, and their file formats.
 
 mod arrays;
 pub(crate) mod container;
+mod delf;
 mod file;
 
 use std::ops::Range;
@@ -62,6 +63,8 @@ pub struct Features {
     pub(crate) keypoints: Vec<Keypoint>,
     pub(crate) has_scales: bool,
     pub(crate) has_angles: bool,
+    /// One for each keypoint, such as DELF's attention, or none.
+    pub(crate) strengths: Vec<f32>,
     pub(crate) family: Family,
     pub(crate) codes: Codes,
     pub(crate) global: Vec<f32>,
@@ -107,6 +110,7 @@ impl Features {
             + family
             + self.codes.bytes()
             + size_of_val(&*self.global)
+            + size_of_val(&*self.strengths)
     }
 
     /// Refuses a pair whose descriptors do not live in one space.

@@ -9,7 +9,7 @@ use super::arguments::{self, array, fill, has_tag, optional_slice, pointer, size
 use super::entry::{self, entries};
 use super::error::boundary;
 use super::handle::engine;
-use crate::engine::NewFile;
+use crate::engine;
 use crate::error::{Result, ensure, error};
 use crate::features::{Arrays, Descriptors, Family, Features};
 
@@ -63,6 +63,8 @@ pub struct hz_arrays {
     pub scales: *const f32,
     /// NULL, or each feature's angle in radians from the x axis towards the y axis.
     pub angles: *const f32,
+    /// NULL, or each feature's response or attention, which is kept and does not affect matching.
+    pub strengths: *const f32,
     /// NULL, or a descriptor of the whole image, by whose cosine the shortlist is chosen.
     pub global: *const f32,
     pub global_length: c_int,
@@ -102,6 +104,7 @@ impl hz_arrays {
                 descriptors,
                 scales: optional_slice("scales", self.scales, count)?,
                 angles: optional_slice("angles", self.angles, count)?,
+                strengths: optional_slice("strengths", self.strengths, count)?,
                 global: slice("global", self.global, global_length)?,
                 size: Some(size).filter(|&size| size != [0, 0]),
             })
@@ -117,6 +120,8 @@ pub struct hz_features_info {
     pub count: c_int,
     /// x, y, scale and angle of each feature, in the caller's pixels and radians; 0 where not given.
     pub keypoints: *const f32,
+    /// One for each feature; NULL if none were given.
+    pub strengths: *const f32,
     /// One of HZ_DESCRIPTOR_*.
     pub descriptor_type: c_int,
     /// Elements in one descriptor.
@@ -186,12 +191,30 @@ pub unsafe extern "C" fn hz_features_load(
     })
 }
 
+/// Loads features from the bytes of a .delf or .delg_local file and, unless global_size is 0, a .delg_global file.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_delf_load(
+    local: *const c_void,
+    local_size: usize,
+    global: *const c_void,
+    global_size: usize,
+    out: *mut *mut hz_features,
+) -> c_int {
+    boundary(|| unsafe {
+        let (local, global) =
+            (slice("local", local.cast(), local_size)?, slice("global", global.cast(), global_size)?);
+        pointer("out", out)?.write(hz_features::give(Features::from_delf(local, global)?));
+        Ok(())
+    })
+}
+
 /// Writes a features file, whose path is then a valid entry. A failure leaves an older file as it was.
+/// A path that ends in .delf or .delg_local gets DELF's format, with any global descriptor in a .delg_global beside it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_save(features: *const hz_features, path: *const c_char) -> c_int {
     boundary(|| unsafe {
         let features = hz_features::open(features)?;
-        NewFile::new(arguments::path(text("path", path)?.to_bytes())?)?.commit(&features.to_bytes())
+        engine::save(features, arguments::path(text("path", path)?.to_bytes())?)
     })
 }
 
@@ -235,14 +258,16 @@ pub unsafe extern "C" fn hz_features_inspect(
             Family::Float(values) => (HZ_DESCRIPTOR_FLOAT, dimensions, values.as_ptr().cast(), 0),
             Family::Binary(bytes) => (HZ_DESCRIPTOR_BINARY, dimensions / 8, bytes.as_ptr().cast(), 0),
         };
+        let or_null = |values: &[f32]| if values.is_empty() { null() } else { values.as_ptr() };
         info.write(hz_features_info {
             struct_size: size_of::<hz_features_info>() as u32,
             count: features.len() as c_int,
             keypoints: features.keypoints.as_ptr().cast(),
+            strengths: or_null(&features.strengths),
             descriptor_type,
             descriptor_length,
             descriptors,
-            global: if features.global.is_empty() { null() } else { features.global.as_ptr() },
+            global: or_null(&features.global),
             global_length: features.global.len() as c_int,
             extent: bytemuck::cast(features.extent),
             codebook,

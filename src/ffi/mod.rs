@@ -12,6 +12,7 @@ mod features;
 mod handle;
 mod pair;
 mod points;
+mod receptive;
 mod rerank;
 
 pub use entry::*;
@@ -20,4 +21,5 @@ pub use features::*;
 pub use handle::*;
 pub use pair::*;
 pub use points::*;
+pub use receptive::*;
 pub use rerank::*;

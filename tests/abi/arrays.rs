@@ -52,6 +52,7 @@ impl Own {
             descriptors: self.descriptors.as_ptr().cast(),
             scales: if self.framed { scales.as_ptr() } else { null() },
             angles: if self.framed { angles.as_ptr() } else { null() },
+            strengths: null(),
             global: self.global.as_ptr(),
             global_length: self.global.len() as c_int,
             width: 640,

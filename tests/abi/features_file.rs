@@ -89,3 +89,13 @@ fn a_failed_save_or_a_short_buffer_is_an_error() {
     assert_fails(check(status), HZ_ERROR_ARGUMENT, &["capacity is 16"]);
     assert_eq!((buffer, size), ([0; 16], 0));
 }
+
+/// This also holds the built-in codebook and the meaning of descriptors still.
+#[test]
+fn features_stored_as_version_1_match_a_fresh_photo() {
+    let stored = load(include_bytes!("../fixtures/scene-1.v1.features")).unwrap();
+    assert_eq!(stored.info().count, 100);
+    let row = &Handle::new("shortlist = 1")
+        .rerank(&[Entry::rgb(&photo_of(1))], &[Entry::rgb(&scene(2)), stored])[0];
+    assert!(row[0].index == 1 && row[0].similarity > LINE);
+}

@@ -1,7 +1,5 @@
 """The library against OpenCV, scikit-image, scipy, numpy and Pillow."""
 
-import struct
-
 import cv2
 import numpy as np
 import pytest
@@ -78,19 +76,6 @@ def test_opencvs_own_features_verify_true_pairs_alone(scenes, detector, framed):
 
     results = Handle().rerank(*([features(path) for path in paths] for paths in pictures(scenes, 12)))
     assert ((results["similarity"] > 0.6) == (results["index"] == np.arange(12)[:, None])).all()
-
-
-def test_delf_descriptors_verify_their_pair(data):
-    def features(name):
-        # Every record of these two files has 202 bytes: 40 floats from byte 17, then x and y as tagged floats.
-        records = [record for (record,) in struct.iter_unpack("202s", (data / "delf" / name).read_bytes())]
-        points = np.array([struct.unpack_from("<xfxf", record, 177) for record in records])
-        descriptors = np.array([struct.unpack_from("<40f", record, 17) for record in records])
-        assert np.allclose(np.linalg.norm(descriptors, axis=1), 1, atol=1e-3)
-        return Features.of(points, descriptors)
-
-    pair = Handle().pair(features("1_1.delf"), features("1_2.delf"))
-    assert pair.similarity > 0.6
 
 
 def test_the_shortlist_score_of_global_descriptors_is_numpys_cosine():

@@ -124,6 +124,14 @@ def test_set_overrides_the_configuration_file(hz, folders, tmp_path):
     )
 
 
+def test_the_command_computes_a_receptive_field(hz):
+    layers = ["7,2,3", "3,2,1", "3x3,1,1", "1,2,0", "4x3,1,1", "1,2,0", "6x3,1,1", "1,2,0"]
+    assert run(hz, "receptive-field", *layers).stdout == "size 291, stride 32, padding 145\n"
+    field = json.loads(run(hz, "receptive-field", *layers, "--input", "321", "--json").stdout)
+    assert field == {"size": 291, "stride": 32, "padding": 145, "output_width": 11}
+    assert "KERNEL,STRIDE,PADDING" in run(hz, "receptive-field", "3,1", status=2).stderr
+
+
 def test_progress_shows_only_on_a_terminal(hz, folders):
     assert run(hz, "eval", *folders).stderr == ""
     ours, theirs = pty.openpty()

@@ -74,6 +74,7 @@ impl Sift {
                 keypoints: blobs.iter().map(|blob| keypoint(blob, working)).collect(),
                 has_scales: true,
                 has_angles: true,
+                strengths: Vec::new(),
                 family: Family::Sift { codebook: codebook.hash, bright, signature },
                 codes,
                 global: Vec::new(),

@@ -1,0 +1,63 @@
+//! What part of the image each cell of a feature map sees (Araujo, Norris and Sim, 2019).
+
+use serde::Serialize;
+
+use crate::error::{Result, ensure, error};
+
+/// A convolution or pooling, along one axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layer {
+    pub kernel: u32,
+    pub stride: u32,
+    pub padding: u32,
+}
+
+/// Cell j sees `size` pixels from `stride` · j − `padding` on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub struct ReceptiveField {
+    pub size: u32,
+    pub stride: u32,
+    pub padding: u32,
+    /// The number of cells, if the input's width was given.
+    pub output_width: Option<u32>,
+}
+
+impl ReceptiveField {
+    pub fn of(layers: &[Layer], input_width: Option<u32>) -> Result<Self> {
+        let input = Self { size: 1, stride: 1, padding: 0, output_width: input_width };
+        let add = |field: Self, (index, &layer)| {
+            field.then(layer).map_err(|error| error.about(format_args!("layers[{index}]")))
+        };
+        layers.iter().enumerate().try_fold(input, add)
+    }
+
+    fn then(self, layer: Layer) -> Result<Self> {
+        let [kernel, stride, padding] = [layer.kernel, layer.stride, layer.padding].map(u64::from);
+        ensure!(
+            kernel > 0 && stride > 0,
+            Argument,
+            "kernel and stride are {kernel} and {stride}; neither may be 0"
+        );
+        let pixels = |value: u64| {
+            i32::try_from(value)
+                .map(i32::cast_unsigned)
+                .map_err(|_| error!(Limit, "{value} pixels is past the limit of {}", i32::MAX))
+        };
+        let cells = |width: u32| {
+            let padded = u64::from(width) + 2 * padding;
+            ensure!(
+                padded >= kernel,
+                Argument,
+                "its input is {width} wide, too narrow for a kernel of {kernel}"
+            );
+            pixels((padded - kernel) / stride + 1)
+        };
+        let step = u64::from(self.stride);
+        Ok(Self {
+            size: pixels(u64::from(self.size) + (kernel - 1) * step)?,
+            stride: pixels(step * stride)?,
+            padding: pixels(u64::from(self.padding) + padding * step)?,
+            output_width: self.output_width.map(cells).transpose()?,
+        })
+    }
+}

@@ -1,0 +1,148 @@
+//! DELF's and DELG's files: protocol buffers with no header.
+
+use prost::Message;
+
+use super::{Arrays, Descriptors, Family, Features, check_count};
+use crate::error::{Error, Result, ensure, error};
+
+/// The key of field 1 with a length, which begins each feature of a file.
+const FEATURE_KEY: u8 = 0x0A;
+
+#[derive(Message)]
+struct DelfFeature {
+    #[prost(message, optional, tag = "1")]
+    descriptor: Option<Datum>,
+    #[prost(float, optional, tag = "2")]
+    x: Option<f32>,
+    #[prost(float, optional, tag = "3")]
+    y: Option<f32>,
+    #[prost(float, optional, tag = "4")]
+    scale: Option<f32>,
+    #[prost(float, optional, tag = "5")]
+    orientation: Option<f32>,
+    #[prost(float, optional, tag = "6")]
+    strength: Option<f32>,
+}
+
+#[derive(Message)]
+struct Datum {
+    #[prost(message, optional, tag = "1")]
+    shape: Option<Shape>,
+    #[prost(message, optional, tag = "2")]
+    floats: Option<Floats>,
+}
+
+#[derive(Message)]
+struct Shape {
+    #[prost(int64, repeated, tag = "1")]
+    sides: Vec<i64>,
+}
+
+#[derive(Message)]
+struct Floats {
+    #[prost(float, repeated, tag = "1")]
+    values: Vec<f32>,
+}
+
+impl Datum {
+    fn of(values: &[f32]) -> Self {
+        Self {
+            shape: Some(Shape { sides: vec![values.len() as i64] }),
+            floats: Some(Floats { values: values.to_vec() }),
+        }
+    }
+
+    /// `None` unless the datum holds as many floats as its shape says.
+    fn into_floats(self) -> Option<Vec<f32>> {
+        let values = self.floats?.values;
+        let size = self.shape?.sides.into_iter().try_fold(1i64, i64::checked_mul)?;
+        (size == values.len() as i64).then_some(values)
+    }
+}
+
+impl Features {
+    /// From the bytes of a `.delf` or `.delg_local` file, and those of a `.delg_global` file or none.
+    pub fn from_delf(local: &[u8], global: &[u8]) -> Result<Self> {
+        let mut features = read_features(local)?;
+        let (mut points, mut values, mut dimensions) = (Vec::with_capacity(features.len()), Vec::new(), None);
+        for (index, feature) in features.iter_mut().enumerate() {
+            let row = feature.descriptor.take().and_then(Datum::into_floats);
+            let (Some(row), Some(x), Some(y)) = (row, feature.x, feature.y) else {
+                return Err(corrupt(format_args!(
+                    "feature {index} lacks its place or a whole float descriptor"
+                )));
+            };
+            let (length, first) = (row.len(), *dimensions.get_or_insert(row.len()));
+            ensure!(
+                length == first,
+                Format,
+                "DELF feature {index} has {length} dimensions, and the first has {first}"
+            );
+            points.push([x, y]);
+            values.extend(row);
+        }
+        // DELF writes zeros for what it did not measure.
+        let column = |field: fn(&DelfFeature) -> Option<f32>| {
+            let values: Vec<_> = features.iter().map(|feature| field(feature).unwrap_or_default()).collect();
+            values.iter().any(|&value| value != 0.0).then_some(values)
+        };
+        let (scales, angles, strengths) =
+            (column(|f| f.scale), column(|f| f.orientation), column(|f| f.strength));
+        Self::from_arrays(&Arrays {
+            points: &points,
+            descriptors: Descriptors::Float { values: &values, dimensions: dimensions.unwrap_or_default() },
+            scales: scales.as_deref(),
+            angles: angles.as_deref(),
+            strengths: strengths.as_deref(),
+            global: &read_global(global)?,
+            size: None,
+        })
+    }
+
+    /// The bytes of a local file, and those of a global one if there is a global descriptor.
+    pub fn to_delf(&self) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
+        let Family::Float(values) = &self.family else {
+            return Err(error!(Incompatible, "a DELF file holds float descriptors, not {}", self.kind()));
+        };
+        let mut local = Vec::new();
+        for (index, (keypoint, row)) in
+            self.keypoints.iter().zip(values.chunks(self.codes.dimensions())).enumerate()
+        {
+            let feature = DelfFeature {
+                descriptor: Some(Datum::of(row)),
+                x: Some(keypoint.x),
+                y: Some(keypoint.y),
+                scale: Some(keypoint.scale),
+                orientation: Some(keypoint.angle),
+                strength: Some(self.strengths.get(index).copied().unwrap_or_default()),
+            };
+            local.push(FEATURE_KEY);
+            local.extend(feature.encode_length_delimited_to_vec());
+        }
+        Ok((local, (!self.global.is_empty()).then(|| Datum::of(&self.global).encode_to_vec())))
+    }
+}
+
+/// One feature at a time, so that a file of too many is refused before they fill the memory.
+fn read_features(mut bytes: &[u8]) -> Result<Vec<DelfFeature>> {
+    let mut features = Vec::new();
+    while let Some(&key) = bytes.split_off_first() {
+        ensure!(key == FEATURE_KEY, Format, "not a file of DELF features");
+        check_count(features.len() + 1)?;
+        features.push(DelfFeature::decode_length_delimited(&mut bytes).map_err(corrupt)?);
+    }
+    Ok(features)
+}
+
+fn read_global(bytes: &[u8]) -> Result<Vec<f32>> {
+    if bytes.is_empty() {
+        return Ok(Vec::new());
+    }
+    let floats = Datum::decode(bytes).ok().and_then(Datum::into_floats);
+    floats
+        .ok_or_else(|| error!(Format, "the global descriptor is truncated, or is not a DELF datum of floats"))
+}
+
+fn corrupt(cause: impl std::fmt::Display) -> Error {
+    error!(Format, "the DELF file is corrupt or truncated: {cause}")
+}
