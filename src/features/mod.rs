@@ -94,6 +94,10 @@ impl Features {
         [0..split, split..self.len()]
     }
 
+    pub(crate) fn is_builtin(&self) -> bool {
+        matches!(self.family, Family::Sift { .. })
+    }
+
     pub(crate) fn has_frames(&self) -> bool {
         self.has_scales && self.has_angles
     }

@@ -1,7 +1,7 @@
 //! Timestamps, names and info bars: what unrelated frames of one camera share.
 
 use super::putative::{Putative, View};
-use crate::features::{Family, Keypoint};
+use crate::features::Keypoint;
 use crate::geometry::Pair;
 
 /// How far from its centre, in σ, the image shapes a built-in feature most.
@@ -16,7 +16,7 @@ pub(super) fn in_band(putative: &Putative, index: usize, band: f32) -> bool {
     let found = &putative.matches[index];
     let holds = |view: &View, feature: u16| {
         let (Keypoint { y, scale, .. }, height) = (view.keypoint(feature.into()), view.size()[1]);
-        let reach = if matches!(view.features.family, Family::Sift { .. }) { REACH * scale } else { 0.0 };
+        let reach = if view.features.is_builtin() { REACH * scale } else { 0.0 };
         y.min(height - y) - reach < band * height
     };
     band > 0.0 && holds(&putative.views[0], found.query) && holds(&putative.views[1], found.gallery)
@@ -27,6 +27,14 @@ pub(super) fn is_suspect(putative: &Putative, index: usize, band: f32) -> bool {
     stands_still(&putative.pairs.all()[index]) || in_band(putative, index, band)
 }
 
+pub(super) fn mostly_suspect(putative: &Putative, inliers: &[usize], band: f32) -> bool {
+    most(inliers, |index| is_suspect(putative, index, band))
+}
+
+fn most(inliers: &[usize], holds: impl Fn(usize) -> bool) -> bool {
+    2 * inliers.iter().filter(|&&index| holds(index)).count() > inliers.len()
+}
+
 fn stands_still(pair: &Pair) -> bool {
     (pair.from[0] - pair.to[0]).abs().max((pair.from[1] - pair.to[1]).abs()) < STILL_PX
 }
@@ -34,18 +42,18 @@ fn stands_still(pair: &Pair) -> bool {
 /// Whether inliers are an overlay outside the usual bands, as in a turned, cropped or letterboxed frame:
 /// they stand still, and a third of the image from edge to edge through its middle matches nothing.
 pub(super) fn flanks_different_scenes(putative: &Putative, inliers: &[usize]) -> bool {
-    let pairs = || inliers.iter().map(|&index| &putative.pairs.all()[index]);
     let differs_along = |axis: usize| {
+        let pairs = inliers.iter().map(|&index| &putative.pairs.all()[index]);
         let in_middle =
             |view: &View, point: [f32; 2]| (1.0..2.0).contains(&(3.0 * point[axis] / view.size()[axis]));
         let shows_something = |view: &View| {
             view.points().filter(|&point| in_middle(view, point)).count() >= MIN_MIDDLE_FEATURES
         };
         let agreeing =
-            pairs().filter(|pair| stands_still(pair) && in_middle(&putative.views[0], pair.from)).count();
+            pairs.filter(|pair| stands_still(pair) && in_middle(&putative.views[0], pair.from)).count();
         // Large features of the overlay, and chance, may put a few there.
         agreeing <= 1 + inliers.len() / 50 && putative.views.iter().any(shows_something)
     };
-    2 * pairs().filter(|pair| stands_still(pair)).count() > inliers.len()
+    most(inliers, |index| stands_still(&putative.pairs.all()[index]))
         && (differs_along(0) || differs_along(1))
 }

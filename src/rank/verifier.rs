@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::putative::{Putative, View};
 use super::{evidence, overlay, similarity};
 use crate::error::{Result, check_range};
-use crate::features::{Family, Features};
+use crate::features::Features;
 use crate::geometry::{self, Pairs, Transform};
 use crate::matching::{Match, Matcher};
 use crate::simd::Cpu;
@@ -144,25 +144,28 @@ impl<'a> Verifier<'a> {
     fn verify(&self, gallery: &Features) -> Result<Option<Finding>> {
         self.query.check_comparable(gallery)?;
         let views = [View::new(self.query), View::new(gallery)];
-        let found = self.explain(views, &self.matcher);
-        Ok(found.filter(|found| !self.fits_better_mirrored(found, views)))
+        let putative = self.putative(views, &self.matcher);
+        Ok(self.explain(&putative).filter(|found| !self.fits_better_mirrored(found, putative)))
+    }
+
+    fn putative<'v>(&self, views: [View<'v>; 2], matcher: &Matcher) -> Putative<'v> {
+        Putative::new(self.cpu, views, matcher.matches(views[1].features, self.options.ratio as f32))
     }
 
     /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
-    fn fits_better_mirrored(&self, found: &Finding, [query, gallery]: [View; 2]) -> bool {
+    fn fits_better_mirrored(&self, found: &Finding, direct: Putative) -> bool {
         if !self.options.refuse_mirrors || self.relative(found.evidence) < 1.0 {
             return false;
         }
+        let views = [direct.views[0].mirrored(), direct.views[1]];
         let outweighs = |mirrored: Finding| mirrored.evidence > 2.0 * found.evidence;
-        if !self.is_builtin() {
+        if !self.query.is_builtin() {
             // Other descriptors cannot be mirrored, but those of symmetric parts match as they are.
-            return self.explain([query.mirrored(), gallery], &self.matcher).is_some_and(outweighs);
+            return self.explain(&Putative::new(self.cpu, views, direct.matches)).is_some_and(outweighs);
         }
         let mirrored = |matcher: &OnceLock<Matcher>, step| {
-            self.explain(
-                [query.mirrored(), gallery],
-                matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step)),
-            )
+            let matcher = matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step));
+            self.explain(&self.putative(views, matcher))
         };
         // Most pairs are settled by a sample of the features, which would show half of the inliers needed.
         let rivals =
@@ -171,18 +174,12 @@ impl<'a> Verifier<'a> {
             && mirrored(&self.mirrored, 1).is_some_and(outweighs)
     }
 
-    fn is_builtin(&self) -> bool {
-        matches!(self.query.family, Family::Sift { .. })
-    }
-
-    fn explain(&self, views: [View; 2], matcher: &Matcher) -> Option<Finding> {
+    fn explain(&self, all: &Putative) -> Option<Finding> {
         let band = self.options.overlay_band as f32;
-        let all =
-            Putative::new(self.cpu, views, matcher.matches(views[1].features, self.options.ratio as f32));
-        let mut found = self.search(&all);
+        let mut found = self.search(all);
         // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
         if found.iter().any(|found| found.may_be_overlay) {
-            found.extend(self.search(&all.filtered(|index| !overlay::is_suspect(&all, index, band))));
+            found.extend(self.search(&all.filtered(|index| !overlay::is_suspect(all, index, band))));
         }
         found
             .into_iter()
@@ -196,9 +193,7 @@ impl<'a> Verifier<'a> {
         let band = self.options.overlay_band as f32;
         let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {
             evidence: evidence::weigh(putative, &inliers, band),
-            may_be_overlay: inliers.len() >= MIN_INLIERS
-                && 2 * inliers.iter().filter(|&&index| overlay::is_suspect(putative, index, band)).count()
-                    > inliers.len(),
+            may_be_overlay: inliers.len() >= MIN_INLIERS && overlay::mostly_suspect(putative, &inliers, band),
             transform,
             inliers: inliers.iter().map(|&index| putative.matches[index]).collect(),
         };
@@ -206,7 +201,7 @@ impl<'a> Verifier<'a> {
         if putative.views.iter().all(|view| view.features.has_frames()) {
             found.extend(geometry::search_frames(&putative.pairs).into_iter().map(finding));
         }
-        if !self.is_builtin() && found.iter().all(|found| self.relative(found.evidence) < 1.0) {
+        if !self.query.is_builtin() && found.iter().all(|found| self.relative(found.evidence) < 1.0) {
             let model = geometry::search_points(&putative.pairs, self.options.seed.into());
             found.extend(model.map(finding));
         }
