@@ -4,7 +4,7 @@
 # make lint       formatters, clippy, ruff and mypy
 # make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
 # make header     renews include/hz_rerank.h
-# make codebook   learns the built-in codebook from the galleries under DATA
+# make codebook   learns the built-in codebooks from the galleries under DATA
 
 CARGO ?= cargo
 PYTHON ?= python3
@@ -81,3 +81,5 @@ header:
 
 codebook: all
 	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/describe/builtin.codebook
+	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/engine/resnet50.codebook \
+		--set profile=delg --set network.precision=f32 --set 'network.scales=[0.5, 0.7071, 1]'

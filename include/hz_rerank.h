@@ -20,6 +20,8 @@
    {0, 0, 0}, 0, 0, 0, 0, 0}
 #define HZ_ARRAYS_INIT {sizeof(hz_arrays), 0, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0}
 #define HZ_FEATURES_INFO_INIT {sizeof(hz_features_info), 0, NULL, NULL, 0, 0, NULL, NULL, 0, {0, 0, 0, 0}, 0}
+#define HZ_MAP_INIT {sizeof(hz_map), 0, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0}
+#define HZ_LEVEL_INIT {sizeof(hz_level), 0, 0, {0, 0, 0, 0}, NULL, NULL, NULL}
 #define HZ_FIT_OPTIONS_INIT {sizeof(hz_fit_options), 0, 0, 0, 0, 0}
 
 /**
@@ -112,6 +114,27 @@
  */
 #define HZ_DESCRIPTOR_BUILTIN 2
 
+#define HZ_TYPE_F32 0
+
+/**
+ * IEEE half precision.
+ */
+#define HZ_TYPE_F16 1
+
+#define HZ_TYPE_I8 2
+
+#define HZ_TYPE_U8 3
+
+/**
+ * A plane for each channel.
+ */
+#define HZ_LAYOUT_CHW 0
+
+/**
+ * The channels of a cell side by side.
+ */
+#define HZ_LAYOUT_HWC 1
+
 #define HZ_MODEL_HOMOGRAPHY 0
 
 #define HZ_MODEL_AFFINE 1
@@ -122,9 +145,62 @@
 #define HZ_MODEL_SIMILARITY 2
 
 /**
+ * The weights of an attention head. They never change, so threads may share them.
+ */
+typedef struct hz_attention hz_attention;
+
+/**
  * One image's features. They never change, so threads and handles may share them.
  */
 typedef struct hz_features hz_features;
+
+/**
+ * The map from x to matrix * (x - mean). It never changes, so threads may share it.
+ */
+typedef struct hz_pca hz_pca;
+
+/**
+ * A feature map, read in place during the call. Start from HZ_MAP_INIT.
+ */
+typedef struct hz_map {
+  uint32_t struct_size;
+  /**
+   * One of HZ_TYPE_*.
+   */
+  int value_type;
+  /**
+   * One of HZ_LAYOUT_*.
+   */
+  int layout;
+  int channels;
+  int height;
+  int width;
+  const void *data;
+  /**
+   * Bytes from one channel, row and column to the next; 0 means packed, as the layout has it.
+   */
+  size_t channel_stride;
+  size_t row_stride;
+  size_t column_stride;
+  /**
+   * For the integer types: q stands for scale * (q - zero_point).
+   */
+  float scale;
+  int zero_point;
+} hz_map;
+
+/**
+ * Cell j of a feature map sees size pixels from stride * j - padding on.
+ */
+typedef struct hz_receptive_field {
+  int size;
+  int stride;
+  int padding;
+  /**
+   * The number of cells; 0 if no input width was given.
+   */
+  int output_width;
+} hz_receptive_field;
 
 /**
  * A caller's own features. Start from HZ_ARRAYS_INIT. The arrays are copied.
@@ -145,7 +221,7 @@ typedef struct hz_arrays {
    */
   int descriptor_length;
   /**
-   * count packed rows. Floats are compared by direction, so they need no normalising.
+   * count packed rows. Floats are compared by direction and need no normalising, except under the DELF rule.
    */
   const void *descriptors;
   /**
@@ -211,6 +287,36 @@ typedef struct hz_features_info {
 } hz_features_info;
 
 /**
+ * What a network gave for an image at one scale. Start from HZ_LEVEL_INIT.
+ */
+typedef struct hz_level {
+  uint32_t struct_size;
+  /**
+   * The size of the network's input.
+   */
+  int input_width;
+  int input_height;
+  /**
+   * In a letterbox: x, y, width and height of the part of the input that the image fills. All 0 means
+   * that the image is stretched over the whole.
+   */
+  float content[4];
+  /**
+   * The map whose cells are the local descriptors. NULL if this scale is only for the global one.
+   */
+  const struct hz_map *local;
+  /**
+   * NULL, or one channel with the attention of each cell of local.
+   */
+  const struct hz_map *attention;
+  /**
+   * NULL, or a map to pool by GeM, or one cell that is the global descriptor. If no level has one,
+   * the local maps are pooled.
+   */
+  const struct hz_map *global;
+} hz_level;
+
+/**
  * What hz_pair_verify found. The library owns it; later versions may add fields at its end.
  */
 typedef struct hz_pair {
@@ -234,7 +340,28 @@ typedef struct hz_pair {
    * For each inlier: the index of its feature in the query, then in the gallery image.
    */
   const int *indices;
+  /**
+   * The putative matches, from which geometry chose the inliers.
+   */
+  int match_count;
+  /**
+   * For each of them: the index of its feature in the query, then in the gallery image.
+   */
+  const int *matches;
 } hz_pair;
+
+/**
+ * A view into a PCA, valid as long as it is.
+ */
+typedef struct hz_pca_info {
+  int inputs;
+  int outputs;
+  const float *mean;
+  /**
+   * A row for each output, with any whitening folded in.
+   */
+  const float *matrix;
+} hz_pca_info;
 
 /**
  * Start from HZ_FIT_OPTIONS_INIT. A field that is 0 takes its default.
@@ -271,19 +398,6 @@ typedef struct hz_fit {
   int inliers;
   int trials;
 } hz_fit;
-
-/**
- * Cell j of a feature map sees size pixels from stride * j - padding on.
- */
-typedef struct hz_receptive_field {
-  int size;
-  int stride;
-  int padding;
-  /**
-   * The number of cells; 0 if no input width was given.
-   */
-  int output_width;
-} hz_receptive_field;
 
 /**
  * One gallery entry in a query's ranking. Slots past the gallery's size hold index -1 and zeros.
@@ -345,6 +459,56 @@ typedef struct hz_image {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+/**
+ * Loads a head from a safetensors file. Free it with hz_attention_free.
+ */
+int hz_attention_load(const char *path, struct hz_attention **out);
+
+/**
+ * Runs a head on a map. With a NULL head, each cell's score and weight are its length.
+ *
+ * scores and weights (their softplus) each receive height * width values, by rows. pooled receives one for
+ * each channel: the mean over cells of the weight times the cell scaled to length 1. Any may be NULL.
+ */
+int hz_attention_apply(const struct hz_attention *attention,
+                       const struct hz_map *map,
+                       float *scores,
+                       float *weights,
+                       float *pooled);
+
+/**
+ * NULL is ignored.
+ */
+void hz_attention_free(struct hz_attention *attention);
+
+/**
+ * Writes the box (x1, y1, x2, y2: its first and last pixels) and the centre (x, y) of each of height * width
+ * cells, by rows, in pixels of the network's input. Either array may be NULL.
+ */
+int hz_boxes_compute(const struct hz_receptive_field *field,
+                     int height,
+                     int width,
+                     float *boxes,
+                     float *centres);
+
+/**
+ * Writes the indices of the highest scores from min_score up, at most max_count and the highest first, and
+ * their number to kept. Ties go to the lower index.
+ */
+int hz_scores_select(const float *scores, int count, float min_score, int max_count, int *indices, int *kept);
+
+/**
+ * As hz_scores_select, for the boxes (x1, y1, x2, y2) that overlap no kept one of a higher score by an
+ * intersection over union above max_iou. 1 suppresses none.
+ */
+int hz_boxes_suppress(const float *boxes,
+                      const float *scores,
+                      int count,
+                      float max_iou,
+                      int max_count,
+                      int *indices,
+                      int *kept);
 
 /**
  * The message of this thread's last failed call, in UTF-8, valid until its next. Never NULL.
@@ -439,6 +603,30 @@ int hz_simd_get(const void *handle, const char **name);
 int hz_time_get(const void *handle, double *shortlist, double *verification);
 
 /**
+ * Gives the seconds that the handle has spent inside its network. Images that ran side by side each count in full.
+ */
+int hz_network_time_get(const void *handle,
+                        double *seconds);
+
+/**
+ * Makes the features of an image of width x height from the maps that the caller's network gave for it,
+ * as the handle's [dense] configuration and codebook say. Free them with hz_features_free.
+ */
+int hz_maps_extract(const void *handle,
+                    const struct hz_level *levels,
+                    int level_count,
+                    int width,
+                    int height,
+                    struct hz_features **out);
+
+/**
+ * Writes the generalised mean of each channel: (mean of max(x, 1e-6) ^ power) ^ (1 / power). DELG's power is 3.
+ */
+int hz_gem_pool(const struct hz_map *map,
+                float power,
+                float *pooled);
+
+/**
  * Verifies one pair of entries. Free the result with hz_pair_free.
  */
 int hz_pair_verify(const void *handle, const void *query, const void *gallery, struct hz_pair **out);
@@ -447,6 +635,57 @@ int hz_pair_verify(const void *handle, const void *query, const void *gallery, s
  * NULL is ignored.
  */
 void hz_pair_free(struct hz_pair *pair);
+
+/**
+ * Fits a PCA to count packed rows of inputs values. Free it with hz_pca_free.
+ *
+ * Each of the outputs components is divided by (its variance + shrinkage * their mean variance) ^ whitening,
+ * so whitening is 0 for plain PCA and 0.5 to whiten. Components that the rows do not span are 0.
+ */
+int hz_pca_fit(const float *rows,
+               int count,
+               int inputs,
+               int outputs,
+               double whitening,
+               double shrinkage,
+               struct hz_pca **out);
+
+/**
+ * Reads DELF's .datum files. With NULL for variances_path nothing is whitened; with 0 for outputs, every
+ * row of the projection is kept. Free it with hz_pca_free.
+ */
+int hz_pca_import(const char *mean_path,
+                  const char *projection_path,
+                  const char *variances_path,
+                  int outputs,
+                  struct hz_pca **out);
+
+/**
+ * Projects count packed rows into count rows of the PCA's outputs. Unless normalize is 0, each is scaled to
+ * length 1 before and after, as DELF and a handle do it.
+ */
+int hz_pca_apply(const struct hz_pca *pca, const float *rows, int count, int normalize, float *projected);
+
+/**
+ * Fills info.
+ */
+int hz_pca_inspect(const struct hz_pca *pca, struct hz_pca_info *info);
+
+/**
+ * Writes a file for the configuration's `codebook`, with a PCA for local descriptors, one for the global
+ * descriptor, or both. A failure leaves an older file as it was.
+ */
+int hz_pca_save(const struct hz_pca *local, const struct hz_pca *global, const char *path);
+
+/**
+ * Reads such a file. local and global may be NULL, and receive NULL for a PCA that the file lacks.
+ */
+int hz_pca_load(const char *path, struct hz_pca **local, struct hz_pca **global);
+
+/**
+ * NULL is ignored.
+ */
+void hz_pca_free(struct hz_pca *pca);
 
 /**
  * Fits a transform to point pairs by RANSAC.

@@ -35,10 +35,15 @@ mod engine;
 #[allow(unsafe_code)]
 pub mod ffi;
 
-pub use engine::{Config, Engine, Entry, FrameLayout, NewFile, Profile, Shortlist, save};
+pub use describe::{Pca, PcaOptions, Whitening, gem};
+pub use engine::{Config, Engine, Entry, FrameLayout, NewFile, Profile, Shortlist, import_pca, save};
 pub use error::{Error, ErrorKind, Result};
-pub use extract::{Layer, ReceptiveField, SiftOptions};
+pub use extract::{
+    Constant, DenseOptions, Layer, Layout, NetworkOptions, OnnxOptions, Precision, ReceptiveField,
+    SiftOptions, dense,
+};
 pub use features::Features;
-pub use rank::{Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
+pub use matching::Search;
+pub use rank::{DelfOptions, Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -75,6 +75,11 @@ impl Workers {
         if items >= 4 * self.threads { Self::INLINE } else { self }
     }
 
+    #[cfg(feature = "network")]
+    pub fn threads(self) -> usize {
+        self.threads
+    }
+
     /// The size of the pieces in which to hand out `length` units of even work.
     pub fn share(self, length: usize, at_least: usize) -> usize {
         let pieces = if self.threads == 1 { 1 } else { 4 * self.threads };

@@ -1,23 +1,27 @@
-//! `hz codebook`: learns a codebook from a user's images.
+//! `hz codebook`: learns a codebook from a user's images, or makes one of DELF's parameters.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::{Engine, NewFile};
+use hz_rerank::{Engine, NewFile, Profile, Whitening, import_pca};
 
 use crate::{folders, progress};
 
-/// Learns a descriptor projection and a vocabulary from images
+/// Learns a codebook from images, or imports DELF's PCA
 ///
-/// Features made under one codebook cannot be compared with those made under another.
+/// It learns a descriptor projection and a vocabulary or, under profile delg, a PCA of the network's local
+/// descriptors and a whitening of its global one. Features made under one codebook cannot be compared with
+/// those made under another.
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  hz codebook gallery/ --out mine.codebook\n  hz eval gallery/ queries/ --set codebook=mine.codebook"
-)]
+#[command(after_help = "Examples:
+  hz codebook gallery/ --out mine.codebook
+  hz eval gallery/ queries/ --set codebook=mine.codebook
+  hz codebook gallery/ --out mine.codebook --set profile=delg
+  hz codebook --mean mean.datum --projection pca_proj_mat.datum --dimensions 40 --out delf.codebook")]
 pub struct Args {
     /// Folders of images like those that will be searched
-    #[arg(required = true)]
+    #[arg(required_unless_present = "mean", conflicts_with = "mean")]
     folders: Vec<PathBuf>,
     /// The file to write
     #[arg(long, short, value_name = "FILE")]
@@ -25,21 +29,47 @@ pub struct Args {
     /// The most visual words; few images give fewer
     #[arg(long, default_value_t = 32768)]
     words: usize,
+    /// DELF's mean
+    #[arg(long, value_name = "DATUM", requires = "projection", help_heading = "Import")]
+    mean: Option<PathBuf>,
+    /// DELF's projection matrix
+    #[arg(long, value_name = "DATUM", requires = "mean", help_heading = "Import")]
+    projection: Option<PathBuf>,
+    /// DELF's variances, to whiten with
+    #[arg(long, value_name = "DATUM", requires = "mean", help_heading = "Import")]
+    variances: Option<PathBuf>,
+    /// How many rows of the projection to keep; all by default
+    #[arg(long, requires = "mean", help_heading = "Import")]
+    dimensions: Option<usize>,
 }
 
 pub fn run(engine: &Engine, args: &Args) -> Result<()> {
-    let images =
-        args.folders.iter().map(|folder| folders::images(folder)).collect::<Result<Vec<_>>>()?.concat();
     // A path that cannot be written should fail now, not after the learning.
     drop(NewFile::new(&args.out)?);
+    let (codebook, source) = match args.mean.as_ref().zip(args.projection.as_ref()) {
+        Some((mean, projection)) => {
+            let local = Some(import_pca(mean, projection, args.variances.as_deref(), args.dimensions)?);
+            (Whitening { local, ..Whitening::default() }.to_bytes(), projection.display().to_string())
+        }
+        None => learn(engine, args)?,
+    };
+    NewFile::new(&args.out)?.commit(&codebook)?;
+    Ok(writeln!(std::io::stdout(), "wrote {} from {source}", args.out.display())?)
+}
+
+/// The bytes of the file, and what it was learned from.
+fn learn(engine: &Engine, args: &Args) -> Result<(Vec<u8>, String)> {
+    let images =
+        args.folders.iter().map(|folder| folders::images(folder)).collect::<Result<Vec<_>>>()?.concat();
     let bar = progress::bar("learning", images.len());
     let paths: Vec<&Path> = images.iter().map(PathBuf::as_path).collect();
-    let codebook = engine.train_codebook(&paths, args.words, |reads| {
+    let progress = |reads| {
         bar.set_length(reads as u64);
         bar.inc(1);
-    })?;
-    drop(bar);
-    NewFile::new(&args.out)?.commit(&codebook)?;
-    writeln!(std::io::stdout(), "wrote {} from {} images", args.out.display(), images.len())?;
-    Ok(())
+    };
+    let codebook = match engine.config().profile {
+        Profile::Delg => engine.train_whitening(&paths, progress)?.to_bytes(),
+        _ => engine.train_codebook(&paths, args.words, progress)?,
+    };
+    Ok((codebook, format!("{} images", images.len())))
 }

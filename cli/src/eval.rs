@@ -33,7 +33,16 @@ struct Report {
     gallery: usize,
     #[serde(flatten)]
     figures: Figures,
+    /// Of the ranking by shortlist scores alone.
+    before_verification: Ranked,
     seconds: Seconds,
+}
+
+#[derive(Serialize)]
+struct Ranked {
+    top1: usize,
+    rank1: f64,
+    map: f64,
 }
 
 #[derive(Serialize)]
@@ -63,15 +72,17 @@ fn evaluate(engine: &Engine, gallery_paths: &[PathBuf], query_paths: &[PathBuf])
     let gallery = extract(gallery_paths)?;
     let classes: Vec<_> = gallery_paths.iter().map(|path| class_of(path)).collect();
 
-    let mut outcomes = Vec::new();
+    let (mut outcomes, mut before) = (Vec::new(), Vec::new());
     for paths in query_paths.chunks(QUERIES_PER_THREAD * engine.config().threads) {
         let queries = extract(paths)?;
         let start = Instant::now();
         let rankings = engine.rerank(&queries, &gallery, gallery.len())?;
         ranking += start.elapsed();
-        for (path, hits) in paths.iter().zip(rankings) {
+        for (path, mut hits) in paths.iter().zip(rankings) {
             let class = class_of(path);
             outcomes.push(Outcome::of(&hits, |index| classes[index] == class));
+            hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index)));
+            before.push(Outcome::of(&hits, |index| classes[index] == class));
         }
     }
     // The stages of different queries run side by side, so they share the elapsed time by their work.
@@ -82,7 +93,9 @@ fn evaluate(engine: &Engine, gallery_paths: &[PathBuf], query_paths: &[PathBuf])
         shortlist: shortlist * share,
         verification: verification * share,
     };
-    Ok(Report { gallery: gallery.len(), figures: Figures::of(&outcomes), seconds })
+    let Figures { top1, rank1, map, .. } = Figures::of(&before);
+    let before_verification = Ranked { top1, rank1, map };
+    Ok(Report { gallery: gallery.len(), figures: Figures::of(&outcomes), before_verification, seconds })
 }
 
 /// The name of the folder that holds an image, also where the path calls it `.` or `..`.
@@ -93,13 +106,19 @@ fn class_of(image: &Path) -> Option<OsString> {
 
 impl Report {
     fn to_text(&self) -> String {
-        let Self { gallery, figures, seconds: Seconds { extraction, shortlist, verification } } = self;
+        let Self {
+            gallery,
+            figures,
+            before_verification: before,
+            seconds: Seconds { extraction, shortlist, verification },
+        } = self;
         let Figures { queries, top1, accepted, false_alarms, false_alarm_rate, .. } = figures;
-        let [rank1, map, accuracy] = [figures.rank1, figures.map, figures.accuracy].map(|rate| 100.0 * rate);
+        let [rank1, map, accuracy, rank1_before, map_before] =
+            [figures.rank1, figures.map, figures.accuracy, before.rank1, before.map].map(|rate| 100.0 * rate);
         format!(
             "images        {gallery} in the gallery, {queries} queries\n\
-             Rank-1        {rank1:.2} % ({top1})\n\
-             mAP           {map:.2} %\n\
+             Rank-1        {rank1:.2} % ({top1}); {rank1_before:.2} % before verification\n\
+             mAP           {map:.2} %; {map_before:.2} % before verification\n\
              accuracy      {accuracy:.2} % ({accepted} accepted above {VERIFIED_ABOVE})\n\
              false alarms  {false_alarm_rate:.3} a query ({false_alarms})\n\
              seconds       extraction {extraction:.2}, shortlist {shortlist:.2}, verification {verification:.2}"

@@ -33,7 +33,7 @@ fn main() -> ExitCode {
     let result = settings.engine().and_then(|engine| match command {
         Command::Eval(args) => eval::run(&engine, &args),
         Command::Codebook(args) => codebook::run(&engine, &args),
-        Command::ReceptiveField(args) => receptive_field::run(&args),
+        Command::ReceptiveField(args) => receptive_field::run(&engine, &args),
     });
     match result {
         Ok(()) => ExitCode::SUCCESS,

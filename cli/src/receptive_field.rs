@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, Result};
-use hz_rerank::{Layer, ReceptiveField};
+use hz_rerank::{Engine, Layer, ReceptiveField};
 
 /// Computes the receptive field of a network's feature map from its layers
 #[derive(clap::Args)]
@@ -11,11 +11,12 @@ use hz_rerank::{Layer, ReceptiveField};
     after_help = "Example, DELG's ResNet-50:\n  hz receptive-field 7,2,3 3,2,1 3x3,1,1 1,2,0 4x3,1,1 1,2,0 6x3,1,1 1,2,0 --input 321"
 )]
 pub struct Args {
-    /// Each convolution or pooling as KERNEL,STRIDE,PADDING, first to last; 4x3,1,1 is 3,1,1 four times
-    #[arg(required = true, value_parser = parse)]
+    /// Each convolution or pooling as KERNEL,STRIDE,PADDING, first to last; 4x3,1,1 is 3,1,1 four times.
+    /// Without any, it is the field of the network that a profile delg or hybrid configures
+    #[arg(value_parser = parse)]
     layers: Vec<(u16, Layer)>,
     /// The image's width, to get the feature map's too
-    #[arg(long, value_name = "PIXELS")]
+    #[arg(long, value_name = "PIXELS", requires = "layers")]
     input: Option<u32>,
     /// Prints JSON
     #[arg(long)]
@@ -31,11 +32,14 @@ fn parse(text: &str) -> Result<(u16, Layer)> {
     Ok((repeats, Layer { kernel, stride, padding }))
 }
 
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(engine: &Engine, args: &Args) -> Result<()> {
     let layers: Vec<_> =
         args.layers.iter().flat_map(|&(repeats, layer)| std::iter::repeat_n(layer, repeats.into())).collect();
-    let field @ ReceptiveField { size, stride, padding, output_width } =
-        ReceptiveField::of(&layers, args.input)?;
+    let field @ ReceptiveField { size, stride, padding, output_width } = if args.layers.is_empty() {
+        engine.receptive_field()?
+    } else {
+        ReceptiveField::of(&layers, args.input)?
+    };
     let width = output_width.map(|cells| format!(", output width {cells}")).unwrap_or_default();
     let text = if args.json {
         serde_json::to_string(&field)?

@@ -31,7 +31,7 @@ impl Settings {
         for assignment in &self.set {
             set(&mut table, assignment).with_context(|| format!("--set {assignment}"))?;
         }
-        Ok(Engine::new(table.try_into().context("--set")?)?)
+        Ok(Engine::new(Config::from_table(table).context("--set")?)?)
     }
 }
 

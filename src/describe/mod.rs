@@ -1,14 +1,21 @@
-//! What is learned from descriptors and made of them: their projection, the vocabulary, and ASMK.
+//! What is learned from descriptors and made of them: projections, the vocabulary, ASMK and pooling.
 
 pub(crate) mod asmk;
 mod codebook;
 mod kmeans;
+mod pca;
+mod pooling;
 mod projection;
 mod vocabulary;
+mod whitening;
 
 pub use codebook::Codebook;
+pub use pca::{Pca, PcaOptions};
+pub use pooling::gem;
+pub(crate) use pooling::normalise;
 pub(crate) use projection::{Projection, Scatter};
 pub(crate) use vocabulary::Vocabulary;
+pub use whitening::Whitening;
 
 /// Cells along each side of a SIFT descriptor's grid.
 pub(crate) const CELLS: usize = 4;

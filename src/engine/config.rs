@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
 
-use crate::error::{Result, check_range, error};
-use crate::extract::SiftOptions;
+use crate::error::{Error, Result, check_range, error};
+use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::image::PixelFormat;
-use crate::rank::VerifyOptions;
+use crate::rank::{DelfOptions, VerifyOptions};
 
 const MAX_THREADS: usize = 1024;
 
@@ -16,6 +17,10 @@ const MAX_THREADS: usize = 1024;
 pub enum Profile {
     #[default]
     Builtin,
+    /// `Builtin`, with a network's global descriptor fused into the shortlist.
+    Hybrid,
+    /// A network's local and global features, and the DELF rule.
+    Delg,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,10 +32,16 @@ pub struct Config {
     pub cache_mb: usize,
     /// How many candidates are verified for each query.
     pub shortlist: usize,
+    /// What the cosine of global descriptors counts for in the shortlist of `hybrid`.
+    pub global_weight: f64,
     /// A codebook file to use in place of the built-in one.
     pub codebook: Option<PathBuf>,
     pub extract: SiftOptions,
     pub verify: VerifyOptions,
+    pub delf: DelfOptions,
+    pub dense: DenseOptions,
+    pub network: NetworkOptions,
+    pub onnx: OnnxOptions,
     /// Makes every untagged entry of the C ABI a frame of pixels in this layout.
     pub frames: Option<FrameLayout>,
 }
@@ -46,41 +57,95 @@ pub struct FrameLayout {
     pub stride: usize,
 }
 
+impl FrameLayout {
+    /// The offset and stride of a second and a third plane, which follow the first with no gap.
+    pub(crate) fn chroma(&self) -> [(usize, usize); 2] {
+        let first = self.stride.max(self.width);
+        let stride = if self.format == PixelFormat::I420 {
+            first.div_ceil(2)
+        } else {
+            first.max(self.width.next_multiple_of(2))
+        };
+        [0, self.height.div_ceil(2)].map(|rows| (first * self.height + rows * stride, stride))
+    }
+}
+
 impl Default for Config {
     fn default() -> Self {
-        Self {
-            profile: Profile::default(),
-            threads: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
-            cache_mb: 256,
-            shortlist: 100,
-            codebook: None,
-            extract: SiftOptions::default(),
-            verify: VerifyOptions::default(),
-            frames: None,
-        }
+        Self::of(Profile::default())
     }
 }
 
 impl Config {
+    /// A profile's defaults.
+    pub fn of(profile: Profile) -> Self {
+        Self {
+            profile,
+            threads: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
+            cache_mb: 256,
+            shortlist: 100,
+            global_weight: 0.08,
+            codebook: None,
+            extract: SiftOptions::default(),
+            verify: VerifyOptions::default(),
+            delf: DelfOptions { always: profile == Profile::Delg, ..DelfOptions::default() },
+            dense: DenseOptions::default(),
+            network: if profile == Profile::Hybrid {
+                NetworkOptions::global()
+            } else {
+                NetworkOptions::default()
+            },
+            onnx: OnnxOptions::default(),
+            frames: None,
+        }
+    }
+
+    /// The defaults of the profile that the text names, with its other keys laid over them.
     pub fn from_toml(text: &str) -> Result<Self> {
-        toml::from_str(text)
-            .map_err(|cause| error!(Config, "configuration: {}", cause.to_string().trim_end()))
+        // Read as it stands first, so that an error points at its line.
+        toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(invalid).and_then(Self::from_table)
+    }
+
+    pub fn from_table(keys: Table) -> Result<Self> {
+        let given: Self = keys.clone().try_into().map_err(invalid)?;
+        let mut defaults = Self::of(given.profile);
+        // An export that gives boxes has its own pyramid.
+        if given.onnx.boxes.is_some() {
+            defaults.network.scales = vec![1.0];
+        }
+        let mut table = Table::try_from(defaults).map_err(invalid)?;
+        for (key, value) in keys {
+            match (table.get_mut(&key), value) {
+                (Some(Value::Table(section)), Value::Table(keys)) => section.extend(keys),
+                (_, value) => _ = table.insert(key, value),
+            }
+        }
+        table.try_into().map_err(invalid)
     }
 
     /// Every key with its value.
     pub fn to_toml(&self) -> Result<String> {
-        toml::to_string(self).map_err(|cause| error!(Config, "configuration: {cause}"))
+        toml::to_string(self).map_err(invalid)
     }
 
     pub(super) fn check(&self) -> Result<()> {
         check_range("threads", self.threads, 1..=MAX_THREADS)?;
         check_range("cache_mb", self.cache_mb, 0..=1 << 24)?;
         check_range("shortlist", self.shortlist, 0..=i32::MAX as usize)?;
+        check_range("global_weight", self.global_weight, 0.0..=100.0)?;
         self.extract.check()?;
         self.verify.check()?;
+        self.delf.check()?;
+        self.dense.check()?;
+        self.network.check()?;
+        self.onnx.check()?;
         if let Some(FrameLayout { width, height, format, stride }) = self.frames {
             format.span(width, height, stride).map_err(|cause| error!(Config, "frames: {cause}"))?;
         }
         Ok(())
     }
+}
+
+fn invalid(cause: impl std::fmt::Display) -> Error {
+    error!(Config, "configuration: {}", cause.to_string().trim_end())
 }

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use super::files::{NewFile, OpenFile};
+use super::files::{NewFile, OpenFile, load};
+use crate::describe::Pca;
 use crate::error::Result;
-use crate::features::Features;
+use crate::features::{Features, read_datum};
 
 pub(super) fn is_delf(path: &Path) -> bool {
     let is_local = |extension: &std::ffi::OsStr| {
@@ -23,6 +24,19 @@ pub(super) fn read(path: &Path) -> Result<[Vec<u8>; 2]> {
     let global =
         if beside.try_exists()? { OpenFile::new(&beside).and_then(OpenFile::read) } else { Ok(Vec::new()) };
     Ok([local, global.map_err(|error| error.about(beside.display()))?])
+}
+
+/// A PCA from DELF's `.datum` files; see [`Pca::from_delf`].
+pub fn import_pca(
+    mean: &Path,
+    projection: &Path,
+    variances: Option<&Path>,
+    dimensions: Option<usize>,
+) -> Result<Pca> {
+    let (mean, projection) =
+        (load("the mean", mean, read_datum)?, load("the projection", projection, read_datum)?);
+    let variances = variances.map(|path| load("the variances", path, read_datum)).transpose()?;
+    Pca::from_delf(mean, projection, variances, dimensions)
 }
 
 /// Writes features in the format that `path` names: DELF's for `.delf` and `.delg_local`, otherwise ours.

@@ -41,7 +41,7 @@ pub(super) fn content_hash(image: &Image) -> u128 {
         Source::Pixels(pixels) => {
             (pixels.format, pixels.width, pixels.height).hash(&mut layout);
             let mut hasher = XxHash3_128::with_seed(layout.finish());
-            pixels.runs().for_each(|run| hasher.write(run));
+            pixels.runs().chain(pixels.chroma_rows()).for_each(|run| hasher.write(run));
             hasher.finish_128()
         }
     }

@@ -1,5 +1,6 @@
 //! Files: reading them, telling without reading that one has not changed, and writing them whole.
 
+use std::fmt::Display;
 use std::fs::{File, Metadata};
 use std::io::{Read, Write};
 use std::path::Path;
@@ -70,6 +71,12 @@ impl OpenFile {
         self.file.take(length).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
+}
+
+/// What `parse` makes of a whole file, which errors call `name`.
+pub fn load<T>(name: impl Display, path: &Path, parse: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
+    let result = OpenFile::new(path).and_then(|file| parse(&file.read()?));
+    result.map_err(|error| error.about(format_args!("{name} ({})", path.display())))
 }
 
 /// A file that takes its path only once it is whole, so that no failure harms an older one.

@@ -5,27 +5,35 @@ mod config;
 mod delf;
 mod entry;
 mod files;
+#[cfg(feature = "hub")]
+mod hub;
+#[cfg(feature = "network")]
+mod models;
 mod resolve;
 mod train;
+#[cfg(feature = "network")]
+mod whiten;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 pub use config::{Config, FrameLayout, Profile};
-pub use delf::save;
+pub use delf::{import_pca, save};
 pub use entry::Entry;
 pub use files::NewFile;
+pub(crate) use files::load;
 
-use crate::describe::Codebook;
+use crate::describe::{Codebook, Whitening};
 use crate::error::{Result, ensure};
-use crate::extract::Sift;
+use crate::extract::dense::{Attention, Level};
+use crate::extract::{Dense, Reduction, Sift};
 use crate::features::Features;
+use crate::image::Image;
 use crate::rank::{self, Hit, Index, PairReport, Query, Scores, Verifier};
 use crate::simd::Cpu;
 use crate::workers::{Pool, Workers};
 use cache::Cache;
-use files::OpenFile;
 use resolve::Resolver;
 
 const SHORTLIST: usize = 0;
@@ -46,6 +54,11 @@ pub struct Engine {
     cpu: Cpu,
     codebook: Codebook,
     sift: Sift,
+    dense: Dense,
+    /// The codebook of a network's descriptors, if the configuration names one.
+    reduction: Reduction,
+    #[cfg(feature = "network")]
+    network: models::Lazy,
     pool: Pool,
     cache: Cache,
     /// Nanoseconds spent on [`SHORTLIST`] and on [`VERIFICATION`].
@@ -56,21 +69,39 @@ impl Engine {
     pub fn new(config: Config) -> Result<Self> {
         config.check()?;
         let cpu = Cpu::choose()?;
-        let codebook = match &config.codebook {
-            None => Codebook::builtin(cpu)?,
-            Some(path) => OpenFile::new(path)
-                .and_then(|file| Codebook::from_bytes(cpu, &file.read()?))
-                .map_err(|error| Entry::Path(path).blame("codebook", error))?,
-        };
-        Ok(Self {
+        let (mut codebook, mut reduction) = (None, Reduction::default());
+        if let Some(path) = &config.codebook {
+            load("codebook", path, |bytes| match Whitening::is_file(bytes) {
+                true => Whitening::from_bytes(bytes).map(|whitening| reduction = Reduction::new(whitening)),
+                false => Codebook::from_bytes(cpu, bytes).map(|read| codebook = Some(read)),
+            })?;
+        }
+        let attention =
+            config.dense.attention.as_ref().map(|path| load("dense.attention", path, Attention::from_bytes));
+        let (options, max_features) = (config.dense.clone(), config.extract.max_features);
+        let engine = Self {
             cpu,
-            codebook,
+            codebook: codebook.map_or_else(|| Codebook::builtin(cpu), Ok)?,
             sift: Sift::new(cpu, config.extract.clone()),
+            dense: Dense { options, max_features, attention: attention.transpose()? },
+            reduction,
+            #[cfg(feature = "network")]
+            network: models::Lazy::default(),
             pool: Pool::new(config.threads),
             cache: Cache::new(config.cache_mb.saturating_mul(1 << 20)),
             clocks: Default::default(),
             config,
-        })
+        };
+        #[cfg(feature = "network")]
+        if engine.sees_colour() {
+            engine.prepare_network()?;
+        }
+        Ok(engine)
+    }
+
+    /// Whether images go through a network, which looks at their chroma planes too.
+    pub(crate) fn sees_colour(&self) -> bool {
+        self.config.profile != Profile::Builtin
     }
 
     pub fn config(&self) -> &Config {
@@ -92,6 +123,29 @@ impl Engine {
         self.pool.run(|workers| {
             Resolver::new(self).query(workers, entry).map_err(|error| entry.blame("entry", error))
         })
+    }
+
+    /// The features of an image of this width and height, from the maps that the caller's network made of it.
+    pub fn extract_maps(&self, levels: &[Level], size: [usize; 2]) -> Result<Features> {
+        self.dense.extract(levels, size, &self.reduction)
+    }
+
+    #[cfg(not(feature = "network"))]
+    pub fn time_in_network(&self) -> Duration {
+        Duration::ZERO
+    }
+
+    fn extract_image(&self, workers: Workers, image: &Image) -> Result<Features> {
+        match self.config.profile {
+            Profile::Builtin => self.sift.extract(workers, image, &self.codebook),
+            #[cfg(feature = "network")]
+            _ => self.extract_with_network(workers, image),
+            #[cfg(not(feature = "network"))]
+            _ => Err(crate::error::error!(
+                Config,
+                "this build runs no network; pass features, or maps to hz_maps_extract"
+            )),
+        }
     }
 
     /// The features of many entries, spread over the threads. `progress` hears of each that is done.
@@ -133,13 +187,15 @@ impl Engine {
 
     fn search(&self, workers: Workers, query: &Query, index: &Index, top_k: usize) -> Result<Vec<Hit>> {
         let (scores, verifier) = workers.join(
-            || self.timed(SHORTLIST, || index.scores(workers, query)),
-            || Verifier::new(self.cpu, &self.config.verify, &query.features),
+            || self.timed(SHORTLIST, || index.scores(workers, query, self.config.global_weight as f32)),
+            || self.verifier(&query.features),
         );
         let scores = scores?;
         let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
         let verify = |candidate: usize| verifier.verdict(&index.gallery[candidate]);
-        self.timed(VERIFICATION, || rank::rank(workers, &scores, shortlist.as_deref(), top_k, verify))
+        self.timed(VERIFICATION, || {
+            rank::rank(workers, &scores, shortlist.as_deref(), top_k, &verifier, verify)
+        })
     }
 
     /// Ranks `gallery_size` entries by a caller's own scores and verifies the best. `entry_at` is asked
@@ -175,8 +231,8 @@ impl Engine {
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
             let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
-            let verifier = Verifier::new(self.cpu, &self.config.verify, &query);
-            rank::rank(workers, &scores, chosen.as_deref(), top_k, |index| {
+            let verifier = self.verifier(&query);
+            rank::rank(workers, &scores, chosen.as_deref(), top_k, &verifier, |index| {
                 let entry = entry_at(index)?;
                 let verdict = resolver
                     .gallery(Workers::INLINE, &entry)
@@ -193,8 +249,12 @@ impl Engine {
             let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
             let gallery =
                 resolver.gallery(workers, gallery).map_err(|error| gallery.blame("gallery", error))?;
-            Verifier::new(self.cpu, &self.config.verify, &query).report(&gallery)
+            self.verifier(&query).report(&gallery)
         })
+    }
+
+    fn verifier<'a>(&'a self, query: &'a Features) -> Verifier<'a> {
+        Verifier::new(self.cpu, &self.config.verify, &self.config.delf, query)
     }
 
     fn timed<T>(&self, clock: usize, job: impl FnOnce() -> T) -> T {

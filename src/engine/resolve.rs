@@ -69,7 +69,7 @@ impl<'a> Resolver<'a> {
                 ensure!(as_it_is, Argument, "a features file cannot take a region or a rotation");
                 Features::from_bytes(bytes)
             }
-            _ => self.engine.sift.extract(workers, image, &self.engine.codebook),
+            _ => self.engine.extract_image(workers, image),
         })
     }
 

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use super::files::OpenFile;
-use super::{Engine, Entry};
+use super::{Engine, load};
 use crate::describe::{Codebook, Projection, Scatter, Vocabulary};
 use crate::error::{Result, check_range, ensure};
 use crate::features::SIFT_DIMENSIONS;
@@ -28,8 +27,7 @@ impl Engine {
         progress: impl Fn(usize) + Sync,
     ) -> Result<Vec<u8>> {
         check_range("words", words, 2..=1 << 16)?;
-        let images: Vec<_> =
-            images.iter().copied().enumerate().step_by(images.len().div_ceil(MAX_IMAGES).max(1)).collect();
+        let images = sample(images, MAX_IMAGES);
         let done = || progress(2 * images.len());
         self.pool.run(|workers| {
             let mut scatter = Scatter::new(&[], &[]);
@@ -61,7 +59,11 @@ impl Engine {
     }
 }
 
-fn read<T>(index: usize, path: &Path, job: impl FnOnce(&Image) -> Result<T>) -> Result<T> {
-    let result = OpenFile::new(path).and_then(|file| job(&Source::Encoded(&file.read()?).into()));
-    result.map_err(|error| Entry::Path(path).blame(format_args!("images[{index}]"), error))
+/// At most `count` of the images, evenly spread, each with its index.
+pub(super) fn sample<'a>(images: &[&'a Path], count: usize) -> Vec<(usize, &'a Path)> {
+    images.iter().copied().enumerate().step_by(images.len().div_ceil(count).max(1)).collect()
+}
+
+pub(super) fn read<T>(index: usize, path: &Path, job: impl FnOnce(&Image) -> Result<T>) -> Result<T> {
+    load(format_args!("images[{index}]"), path, |bytes| job(&Source::Encoded(bytes).into()))
 }

@@ -1,8 +1,16 @@
-//! From an image to its features.
+//! From an image, or from a network's maps of it, to its features.
 
-mod dense;
+pub mod dense;
+mod network;
 mod sift;
+mod weights;
 
-pub use dense::{Layer, ReceptiveField};
+pub(crate) use dense::{Dense, Reduction};
+pub use dense::{DenseOptions, Layer, ReceptiveField};
+pub use network::{Constant, Layout, NetworkOptions, OnnxOptions, Precision};
+#[cfg(feature = "network")]
+pub(crate) use network::{Network, apart};
 pub(crate) use sift::Sift;
 pub use sift::SiftOptions;
+#[cfg(feature = "hub")]
+pub(crate) use weights::Weights;

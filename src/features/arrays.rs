@@ -1,6 +1,8 @@
 //! Features made from a caller's own arrays.
 
-use super::{Family, Features, Keypoint, MAX_DIMENSIONS, MAX_GLOBAL_DIMENSIONS, check_count};
+use super::{
+    Family, Features, Floats, Keypoint, MAX_DIMENSIONS, MAX_GLOBAL_DIMENSIONS, check_count, check_finite,
+};
 use crate::error::{Result, ensure};
 use crate::image::Extent;
 use crate::simd::Codes;
@@ -11,7 +13,7 @@ const MAX_COORDINATE: f32 = 1e9;
 /// One row for each point.
 #[derive(Clone, Copy, Debug)]
 pub enum Descriptors<'a> {
-    /// Compared by direction: their lengths do not matter.
+    /// Compared by direction, so that their lengths do not matter, except under the DELF rule.
     Float { values: &'a [f32], dimensions: usize },
     /// Compared by Hamming distance.
     Binary { bytes: &'a [u8], row_bytes: usize },
@@ -99,7 +101,7 @@ impl Features {
         let dimensions = dimensions.max(8 * usize::from(dimensions == 0));
         let (family, codes) = match arrays.descriptors {
             Descriptors::Float { values, .. } => {
-                (Family::Float(values.to_vec()), float_codes(values, dimensions)?)
+                Floats::coded(values, dimensions).map(|(floats, codes)| (Family::Float(floats), codes))?
             }
             Descriptors::Binary { bytes, .. } => {
                 (Family::Binary(bytes.to_vec()), binary_codes(bytes, dimensions))
@@ -114,6 +116,7 @@ impl Features {
             family,
             codes,
             global: arrays.global.to_vec(),
+            network: None,
         };
         features.check_keypoints()?;
         Ok(features)
@@ -139,27 +142,6 @@ impl Features {
         }
         check_finite("strengths", &self.strengths, 1)
     }
-}
-
-fn check_finite(name: &str, values: &[f32], row_length: usize) -> Result<()> {
-    let fault = values.iter().position(|value| !value.is_finite()).map(|index| index / row_length);
-    fault.map_or(Ok(()), |row| {
-        Err(crate::error::error!(Argument, "{name}[{row}] holds NaN or an infinite value"))
-    })
-}
-
-fn float_codes(values: &[f32], dimensions: usize) -> Result<Codes> {
-    check_finite("descriptors", values, dimensions)?;
-    let mut codes = Codes::with_capacity(dimensions, values.len() / dimensions);
-    let (mut unit, mut code) = (vec![0.0; dimensions], vec![0; dimensions]);
-    for row in values.chunks_exact(dimensions) {
-        let length = row.iter().map(|&value| f64::from(value).powi(2)).sum::<f64>().sqrt();
-        let inverse = length.max(f64::MIN_POSITIVE).recip();
-        unit.iter_mut().zip(row).for_each(|(unit, &value)| *unit = (f64::from(value) * inverse) as f32);
-        Codes::quantise(&unit, Codes::UNIT, &mut code);
-        codes.push(&code);
-    }
-    Ok(codes)
 }
 
 /// Each bit becomes ±a, which makes the squared distance proportional to the Hamming distance.

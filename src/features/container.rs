@@ -38,7 +38,8 @@ impl Container {
         ensure!(bytes.len() >= HEADER_BYTES + CHECKSUM_BYTES, Format, "the {name} file is truncated");
         let (sealed, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
         let checksum = bytemuck::pod_read_unaligned(checksum);
-        let mut reader = Reader { container: self, sealed, checksum, rest: &sealed[self.magic.len()..] };
+        let mut reader =
+            Reader { container: self, version: 0, sealed, checksum, rest: &sealed[self.magic.len()..] };
         let (version, length) = (reader.one::<u32>()?, reader.one::<u64>()?);
         let (newest, given) = (self.version, bytes.len() as u64);
         ensure!(
@@ -47,7 +48,7 @@ impl Container {
             "the {name} file has version {version}, newer than this library's {newest}"
         );
         ensure!(given >= length, Format, "the {name} file is truncated: it has {given} of {length} bytes");
-        Ok(reader)
+        Ok(Reader { version, ..reader })
     }
 }
 
@@ -69,6 +70,7 @@ impl Writer {
 
 pub(crate) struct Reader<'a> {
     container: &'a Container,
+    pub version: u32,
     sealed: &'a [u8],
     checksum: u64,
     rest: &'a [u8],

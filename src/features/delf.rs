@@ -2,8 +2,9 @@
 
 use prost::Message;
 
-use super::{Arrays, Descriptors, Family, Features, check_count};
+use super::{Arrays, Descriptors, Family, Features, Floats, Space, check_count};
 use crate::error::{Error, Result, ensure, error};
+use crate::image::Extent;
 
 /// The key of field 1 with a length, which begins each feature of a file.
 const FEATURE_KEY: u8 = 0x0A;
@@ -22,6 +23,17 @@ struct DelfFeature {
     orientation: Option<f32>,
     #[prost(float, optional, tag = "6")]
     strength: Option<f32>,
+    /// Ours, on the first feature alone: a [`Source`]. DELF's readers pass over it.
+    #[prost(bytes = "vec", optional, tag = "1000")]
+    source: Option<Vec<u8>>,
+}
+
+/// What features made here need in order to be judged, when they are read again, as they were before.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+struct Source {
+    space: Space,
+    extent: Extent,
 }
 
 #[derive(Message)]
@@ -29,7 +41,7 @@ struct Datum {
     #[prost(message, optional, tag = "1")]
     shape: Option<Shape>,
     #[prost(message, optional, tag = "2")]
-    floats: Option<Floats>,
+    floats: Option<FloatList>,
 }
 
 #[derive(Message)]
@@ -39,7 +51,7 @@ struct Shape {
 }
 
 #[derive(Message)]
-struct Floats {
+struct FloatList {
     #[prost(float, repeated, tag = "1")]
     values: Vec<f32>,
 }
@@ -48,7 +60,7 @@ impl Datum {
     fn of(values: &[f32]) -> Self {
         Self {
             shape: Some(Shape { sides: vec![values.len() as i64] }),
-            floats: Some(Floats { values: values.to_vec() }),
+            floats: Some(FloatList { values: values.to_vec() }),
         }
     }
 
@@ -88,7 +100,7 @@ impl Features {
         };
         let (scales, angles, strengths) =
             (column(|f| f.scale), column(|f| f.orientation), column(|f| f.strength));
-        Self::from_arrays(&Arrays {
+        let read = Self::from_arrays(&Arrays {
             points: &points,
             descriptors: Descriptors::Float { values: &values, dimensions: dimensions.unwrap_or_default() },
             scales: scales.as_deref(),
@@ -96,12 +108,18 @@ impl Features {
             strengths: strengths.as_deref(),
             global: &read_global(global)?,
             size: None,
+        })?;
+        let source =
+            features.first().and_then(|first| bytemuck::try_pod_read_unaligned(first.source.as_ref()?).ok());
+        Ok(match source {
+            Some(Source { space, extent }) => Self { network: Some(space), extent, ..read },
+            None => read,
         })
     }
 
     /// The bytes of a local file, and those of a global one if there is a global descriptor.
     pub fn to_delf(&self) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
-        let Family::Float(values) = &self.family else {
+        let Family::Float(Floats { values, .. }) = &self.family else {
             return Err(error!(Incompatible, "a DELF file holds float descriptors, not {}", self.kind()));
         };
         let mut local = Vec::new();
@@ -115,6 +133,10 @@ impl Features {
                 scale: Some(keypoint.scale),
                 orientation: Some(keypoint.angle),
                 strength: Some(self.strengths.get(index).copied().unwrap_or_default()),
+                source: self
+                    .network
+                    .filter(|_| index == 0)
+                    .map(|space| bytemuck::bytes_of(&Source { space, extent: self.extent }).to_vec()),
             };
             local.push(FEATURE_KEY);
             local.extend(feature.encode_length_delimited_to_vec());
@@ -138,9 +160,13 @@ fn read_global(bytes: &[u8]) -> Result<Vec<f32>> {
     if bytes.is_empty() {
         return Ok(Vec::new());
     }
+    read_datum(bytes).map_err(|error| error.about("the global descriptor"))
+}
+
+/// The floats of a `.datum` file, by rows.
+pub(crate) fn read_datum(bytes: &[u8]) -> Result<Vec<f32>> {
     let floats = Datum::decode(bytes).ok().and_then(Datum::into_floats);
-    floats
-        .ok_or_else(|| error!(Format, "the global descriptor is truncated, or is not a DELF datum of floats"))
+    floats.ok_or_else(|| error!(Format, "truncated, or not a DELF datum of floats"))
 }
 
 fn corrupt(cause: impl std::fmt::Display) -> Error {

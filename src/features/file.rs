@@ -6,7 +6,7 @@ use crate::error::Result;
 use crate::image::Extent;
 use crate::simd::Codes;
 
-const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 1 };
+const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 2 };
 const SIFT: u8 = 0;
 const FLOAT: u8 = 1;
 const BINARY: u8 = 2;
@@ -18,7 +18,8 @@ impl Features {
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
-        FILE.seal(|file| {
+        // Version 2 adds only the network, so without one, older libraries can read the file too.
+        Container { version: 1 + u32::from(self.network.is_some()), ..FILE }.seal(|file| {
             let family = match self.family {
                 Family::Sift { .. } => SIFT,
                 Family::Float(_) => FLOAT,
@@ -46,9 +47,10 @@ impl Features {
                     file.many(&signature.signs);
                     file.many(&signature.words);
                 }
-                Family::Float(values) => file.many(values),
+                Family::Float(floats) => file.many(&floats.values),
                 Family::Binary(bytes) => file.many(bytes),
             }
+            file.many(self.network.as_slice());
         })
     }
 
@@ -73,9 +75,11 @@ impl Features {
             }
             _ => return Err(file.corrupt("its descriptors are of no known kind")),
         };
+        let network = (file.version >= 2).then(|| file.one()).transpose()?;
         file.finish()?;
         let (has_scales, has_angles) = (has_scales != 0, has_angles != 0);
-        let features = Self { extent, keypoints, has_scales, has_angles, strengths, family, codes, global };
+        let features =
+            Self { extent, keypoints, has_scales, has_angles, strengths, family, codes, global, network };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)
     }
@@ -96,7 +100,7 @@ fn code(
     descriptors: Descriptors,
     global: &[f32],
 ) -> Result<(Family, Codes)> {
-    let points: Vec<_> = keypoints.iter().map(|keypoint| [keypoint.x, keypoint.y]).collect();
+    let points: Vec<_> = keypoints.iter().map(Keypoint::point).collect();
     let arrays = Arrays {
         points: &points,
         descriptors,

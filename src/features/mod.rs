@@ -4,10 +4,13 @@ mod arrays;
 pub(crate) mod container;
 mod delf;
 mod file;
+mod floats;
 
 use std::ops::Range;
 
 pub use arrays::{Arrays, Descriptors};
+pub(crate) use delf::read_datum;
+pub(crate) use floats::{Floats, check_finite};
 
 use crate::error::{Result, ensure};
 use crate::image::Extent;
@@ -37,11 +40,27 @@ pub struct Keypoint {
     pub angle: f32,
 }
 
+impl Keypoint {
+    pub fn point(&self) -> [f32; 2] {
+        [self.x, self.y]
+    }
+}
+
 /// The ASMK summary of an image: its visual words, in rising order, each with the signs of its residual.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Signature {
     pub words: Vec<u16>,
     pub signs: Vec<u32>,
+}
+
+/// What decides the meaning of a network's descriptors, as hashes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Space {
+    /// 0 for none.
+    pub codebook: u64,
+    /// 0 where the caller ran the network.
+    pub weights: u64,
 }
 
 /// Where descriptors come from, and what they carry beside their codes.
@@ -53,7 +72,7 @@ pub(crate) enum Family {
         bright: usize,
         signature: Signature,
     },
-    Float(Vec<f32>),
+    Float(Floats),
     Binary(Vec<u8>),
 }
 
@@ -68,6 +87,8 @@ pub struct Features {
     pub(crate) family: Family,
     pub(crate) codes: Codes,
     pub(crate) global: Vec<f32>,
+    /// Present if this library made the global descriptor, or float ones, from a network's output.
+    pub(crate) network: Option<Space>,
 }
 
 impl Features {
@@ -106,7 +127,7 @@ impl Features {
     pub(crate) fn bytes(&self) -> usize {
         let family = match &self.family {
             Family::Sift { signature, .. } => size_of_val(&*signature.words) + size_of_val(&*signature.signs),
-            Family::Float(values) => size_of_val(&**values),
+            Family::Float(floats) => size_of_val(&*floats.values),
             Family::Binary(bytes) => bytes.len(),
         };
         size_of::<Self>()
@@ -127,6 +148,15 @@ impl Features {
             _ => false,
         };
         ensure!(same, Incompatible, "{} cannot be compared with {}", self.kind(), other.kind());
+        if let Some((ours, theirs)) = self.network.zip(other.network) {
+            let same_weights = ours.weights == theirs.weights || ours.weights == 0 || theirs.weights == 0;
+            let different = if same_weights { "codebooks" } else { "networks" };
+            ensure!(
+                same_weights && ours.codebook == theirs.codebook,
+                Incompatible,
+                "features of different {different} cannot be compared; extract both under one configuration"
+            );
+        }
         let (ours, theirs) = (self.global.len(), other.global.len());
         ensure!(
             ours == theirs || ours == 0 || theirs == 0,

@@ -39,7 +39,14 @@ pub(super) unsafe fn optional_slice<'a, T>(
 /// Writes values to an array that [`array`] has checked.
 pub(super) unsafe fn fill<T>(start: NonNull<T>, values: impl IntoIterator<Item = T>) {
     for (index, value) in values.into_iter().enumerate() {
-        unsafe { start.add(index).write(value) };
+        unsafe { start.add(index).write_unaligned(value) };
+    }
+}
+
+/// Writes values to an array, unless it is NULL.
+pub(super) unsafe fn fill_optional<T>(start: *mut T, values: impl IntoIterator<Item = T>) {
+    if let Some(start) = NonNull::new(start) {
+        unsafe { fill(start, values) }
     }
 }
 
@@ -62,6 +69,10 @@ pub(super) unsafe fn has_tag(start: NonNull<u8>, tag: [u8; 8]) -> bool {
 
 pub(super) unsafe fn text<'a>(name: &str, text: *const c_char) -> Result<&'a CStr> {
     Ok(unsafe { CStr::from_ptr(pointer(name, text)?.as_ptr()) })
+}
+
+pub(super) unsafe fn file_path<'a>(name: &str, start: *const c_char) -> Result<&'a Path> {
+    path(unsafe { text(name, start) }?.to_bytes())
 }
 
 #[cfg(unix)]

@@ -6,7 +6,8 @@ use std::mem::offset_of;
 use libc::{c_int, c_void};
 
 use super::arguments::{count, has_tag, path, pointer, sized, slice};
-use super::features::{self, hz_features};
+use super::features::hz_features;
+use super::object::Object;
 use crate::engine::{Engine, Entry, FrameLayout};
 use crate::error::{Result, ensure, error};
 use crate::image::{Image, PixelFormat, Pixels, Region, Source};
@@ -66,7 +67,7 @@ impl hz_image {
         Self { tag: IMAGE_TAG, struct_size: size_of::<Self>() as u32, ..unsafe { std::mem::zeroed() } }
     }
 
-    unsafe fn read<'a>(&self) -> Result<Image<'a>> {
+    unsafe fn read<'a>(&self, in_colour: bool) -> Result<Image<'a>> {
         let turns = self.quarter_turns;
         ensure!((0..4).contains(&turns), Argument, "quarter_turns is {turns}; it must be from 0 to 3");
         let region = Region {
@@ -76,10 +77,10 @@ impl hz_image {
             height: count("region_height", self.region_height)? as u32,
         };
         let region = Some(region).filter(|&region| region != Region::default());
-        Ok(Image { source: unsafe { self.source() }?, quarter_turns: turns as u8, region })
+        Ok(Image { source: unsafe { self.source(in_colour) }?, quarter_turns: turns as u8, region })
     }
 
-    unsafe fn source<'a>(&self) -> Result<Source<'a>> {
+    unsafe fn source<'a>(&self, in_colour: bool) -> Result<Source<'a>> {
         let format = match self.format {
             HZ_FORMAT_ENCODED => {
                 pointer("encoded", self.encoded)
@@ -109,14 +110,31 @@ impl hz_image {
                 "strides[{plane}] is {stride}, less than a row's {row} bytes"
             );
         }
-        unsafe { pixels(self.planes[0], FrameLayout { width, height, format, stride: self.strides[0] }) }
+        let layout = FrameLayout { width, height, format, stride: self.strides[0] };
+        let chroma = [1, 2].map(|plane| (self.planes[plane], self.strides[plane]));
+        unsafe { pixels(self.planes[0], layout, in_colour.then_some(chroma)) }
     }
 }
 
-unsafe fn pixels<'a>(start: *const c_void, layout: FrameLayout) -> Result<Source<'a>> {
+/// The start and stride of each plane after the first.
+type Chroma = [(*const c_void, usize); 2];
+
+unsafe fn pixels<'a>(
+    start: *const c_void,
+    layout: FrameLayout,
+    chroma: Option<Chroma>,
+) -> Result<Source<'a>> {
     let FrameLayout { width, height, format, stride } = layout;
     let data = unsafe { slice("the pixels", start.cast(), format.span(width, height, stride)?) }?;
-    Pixels::new(format, width, height, stride, data).map(Source::Pixels)
+    let pixels = Pixels::new(format, width, height, stride, data)?;
+    let Some(chroma) = chroma else { return Ok(Source::Pixels(pixels)) };
+    let plane = |((start, stride), &row): ((*const c_void, usize), &usize)| {
+        let span = PixelFormat::Gray8.span(row, height.div_ceil(2), stride)?;
+        Ok((unsafe { slice("a chroma plane", start.cast(), span) }?, stride))
+    };
+    let planes =
+        chroma.into_iter().zip(&format.row_bytes(width)[1..]).map(plane).collect::<Result<Vec<_>>>()?;
+    pixels.with_chroma(&planes).map(Source::Pixels)
 }
 
 pub(super) unsafe fn entry<'a>(
@@ -128,11 +146,13 @@ pub(super) unsafe fn entry<'a>(
     let read = || unsafe {
         if has_tag(start, IMAGE_TAG) {
             let image = sized("hz_image", entry.cast::<hz_image>(), offset_of!(hz_image, struct_size))?;
-            image.as_ref().read().map(Entry::Image)
-        } else if has_tag(start, features::TAG) {
-            Ok(Entry::Features(hz_features::open(entry.cast())?.clone()))
+            image.as_ref().read(engine.sees_colour()).map(Entry::Image)
+        } else if has_tag(start, hz_features::TAG) {
+            Ok(Entry::Features(hz_features::open("features", entry.cast())?.clone()))
         } else if let Some(layout) = engine.config().frames {
-            pixels(entry, layout).map(|source| Entry::Image(source.into()))
+            let chroma = layout.chroma().map(|(offset, stride)| (entry.wrapping_byte_add(offset), stride));
+            pixels(entry, layout, engine.sees_colour().then_some(chroma))
+                .map(|source| Entry::Image(source.into()))
         } else {
             path_entry(slice("the path", start.as_ptr(), libc::strnlen(entry.cast(), MAX_PATH_BYTES))?)
         }

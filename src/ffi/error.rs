@@ -66,7 +66,8 @@ fn silence_panics() {
     if !DONE.load(Ordering::Relaxed) && !std::thread::panicking() && !DONE.swap(true, Ordering::Relaxed) {
         let report = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            if !IN_CALL.get() && std::thread::current().name() != Some(THREAD_NAME) {
+            let is_ours = |name: &str| name == THREAD_NAME || name.starts_with("rten-");
+            if !IN_CALL.get() && !std::thread::current().name().is_some_and(is_ours) {
                 report(info);
             }
         }));

@@ -5,15 +5,14 @@ use std::sync::Arc;
 
 use libc::{c_char, c_int, c_void};
 
-use super::arguments::{self, array, fill, has_tag, optional_slice, pointer, sized, slice, text};
+use super::arguments::{self, array, file_path, fill, optional_slice, pointer, sized, slice};
 use super::entry::{self, entries};
 use super::error::boundary;
 use super::handle::engine;
+use super::object::Object;
 use crate::engine;
 use crate::error::{Result, ensure, error};
 use crate::features::{Arrays, Descriptors, Family, Features};
-
-pub(super) const TAG: [u8; 8] = *b"\xFFHZFEATS";
 
 /// Rows of float.
 pub const HZ_DESCRIPTOR_FLOAT: c_int = 0;
@@ -27,22 +26,10 @@ pub struct hz_features {
     _opaque: (),
 }
 
-#[repr(C)]
-struct Tagged {
-    tag: [u8; 8],
-    features: Arc<Features>,
-}
-
-impl hz_features {
-    fn give(features: impl Into<Arc<Features>>) -> *mut Self {
-        Box::into_raw(Box::new(Tagged { tag: TAG, features: features.into() })).cast()
-    }
-
-    pub(super) unsafe fn open<'a>(features: *const Self) -> Result<&'a Arc<Features>> {
-        let start = pointer("features", features.cast::<u8>())?;
-        ensure!(unsafe { has_tag(start, TAG) }, Argument, "features is not an hz_features");
-        Ok(&unsafe { start.cast::<Tagged>().as_ref() }.features)
-    }
+impl Object for hz_features {
+    const TAG: [u8; 8] = *b"\xFFHZFEATS";
+    const NAME: &str = "an hz_features";
+    type Value = Arc<Features>;
 }
 
 /// A caller's own features. Start from HZ_ARRAYS_INIT. The arrays are copied.
@@ -57,7 +44,7 @@ pub struct hz_arrays {
     pub descriptor_type: c_int,
     /// Floats or bytes in one descriptor.
     pub descriptor_length: c_int,
-    /// count packed rows. Floats are compared by direction, so they need no normalising.
+    /// count packed rows. Floats are compared by direction and need no normalising, except under the DELF rule.
     pub descriptors: *const c_void,
     /// NULL, or for each feature any measure that is proportional to its size in pixels.
     pub scales: *const f32,
@@ -213,8 +200,8 @@ pub unsafe extern "C" fn hz_delf_load(
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_save(features: *const hz_features, path: *const c_char) -> c_int {
     boundary(|| unsafe {
-        let features = hz_features::open(features)?;
-        engine::save(features, arguments::path(text("path", path)?.to_bytes())?)
+        let features = hz_features::open("features", features)?;
+        engine::save(features, file_path("path", path)?)
     })
 }
 
@@ -227,7 +214,7 @@ pub unsafe extern "C" fn hz_features_serialize(
     size: *mut usize,
 ) -> c_int {
     boundary(|| unsafe {
-        let (bytes, size) = (hz_features::open(features)?.to_bytes(), pointer("size", size)?);
+        let (bytes, size) = (hz_features::open("features", features)?.to_bytes(), pointer("size", size)?);
         if !buffer.is_null() {
             ensure!(
                 capacity >= bytes.len(),
@@ -249,13 +236,13 @@ pub unsafe extern "C" fn hz_features_inspect(
     info: *mut hz_features_info,
 ) -> c_int {
     boundary(|| unsafe {
-        let (features, info) = (hz_features::open(features)?, sized("info", info, 0)?);
+        let (features, info) = (hz_features::open("features", features)?, sized("info", info, 0)?);
         let dimensions = features.codes.dimensions() as c_int;
         let (descriptor_type, descriptor_length, descriptors, codebook) = match &features.family {
             Family::Sift { codebook, .. } => {
                 (HZ_DESCRIPTOR_BUILTIN, dimensions, features.codes.padded().as_ptr().cast(), *codebook)
             }
-            Family::Float(values) => (HZ_DESCRIPTOR_FLOAT, dimensions, values.as_ptr().cast(), 0),
+            Family::Float(floats) => (HZ_DESCRIPTOR_FLOAT, dimensions, floats.values.as_ptr().cast(), 0),
             Family::Binary(bytes) => (HZ_DESCRIPTOR_BINARY, dimensions / 8, bytes.as_ptr().cast(), 0),
         };
         let or_null = |values: &[f32]| if values.is_empty() { null() } else { values.as_ptr() };
@@ -279,9 +266,5 @@ pub unsafe extern "C" fn hz_features_inspect(
 /// NULL is ignored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_free(features: *mut hz_features) {
-    if !features.is_null() {
-        boundary(|| unsafe {
-            hz_features::open(features).map(drop).map(|()| drop(Box::from_raw(features.cast::<Tagged>())))
-        });
-    }
+    unsafe { hz_features::free(features) }
 }

@@ -4,25 +4,26 @@ use std::ffi::CString;
 
 use libc::{c_char, c_int, c_void};
 
-use super::arguments::{has_tag, pointer, text};
+use super::arguments::{pointer, text};
 use super::error::boundary;
+use super::object::Object;
 use crate::engine::{Config, Engine};
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 
-const TAG: [u8; 8] = *b"\xFFHZHANDL";
-
-#[repr(C)]
 struct Handle {
-    tag: [u8; 8],
     engine: Engine,
     config: CString,
     simd: CString,
 }
 
+impl Object for Handle {
+    const TAG: [u8; 8] = *b"\xFFHZHANDL";
+    const NAME: &str = "one that hz_create gave";
+    type Value = Self;
+}
+
 unsafe fn open<'a>(handle: *const c_void) -> Result<&'a Handle> {
-    let start = pointer("the handle", handle.cast::<u8>())?;
-    ensure!(unsafe { has_tag(start, TAG) }, Argument, "the handle is not one that hz_create gave");
-    Ok(unsafe { start.cast().as_ref() })
+    unsafe { Handle::open("the handle", handle.cast()) }
 }
 
 pub(super) unsafe fn engine<'a>(handle: *const c_void) -> Result<&'a Engine> {
@@ -46,7 +47,7 @@ pub unsafe extern "C" fn hz_create(config_toml: *const c_char, pHandle: *mut *mu
         let engine = Engine::new(Config::from_toml(toml)?)?;
         let [config, simd] =
             [&engine.config().to_toml()?, engine.simd()].map(|text| CString::new(text).unwrap_or_default());
-        out.write(Box::into_raw(Box::new(Handle { tag: TAG, engine, config, simd })).cast());
+        out.write(Handle::give(Handle { engine, config, simd }).cast());
         Ok(())
     })
 }
@@ -54,11 +55,7 @@ pub unsafe extern "C" fn hz_create(config_toml: *const c_char, pHandle: *mut *mu
 /// Frees a handle that no call is using. NULL is ignored. Features and pairs outlive it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_destroy(pHandle: *mut c_void) {
-    if !pHandle.is_null() {
-        boundary(|| unsafe {
-            open(pHandle).map(drop).map(|()| drop(Box::from_raw(pHandle.cast::<Handle>())))
-        });
-    }
+    unsafe { Handle::free(pHandle.cast()) }
 }
 
 /// Gives the effective configuration: TOML with every key, valid as long as the handle.
@@ -93,6 +90,15 @@ pub unsafe extern "C" fn hz_time_get(
         for (output, time) in outputs.into_iter().zip(engine(handle)?.time_spent()) {
             output.write(time.as_secs_f64());
         }
+        Ok(())
+    })
+}
+
+/// Gives the seconds that the handle has spent inside its network. Images that ran side by side each count in full.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_network_time_get(handle: *const c_void, seconds: *mut f64) -> c_int {
+    boundary(|| unsafe {
+        pointer("seconds", seconds)?.write(engine(handle)?.time_in_network().as_secs_f64());
         Ok(())
     })
 }

@@ -6,20 +6,29 @@
 #![allow(non_camel_case_types, non_snake_case, clippy::missing_safety_doc)]
 
 mod arguments;
+mod attention;
+mod boxes;
 mod entry;
 mod error;
 mod features;
 mod handle;
+mod maps;
+mod object;
 mod pair;
+mod pca;
 mod points;
 mod receptive;
 mod rerank;
 
+pub use attention::*;
+pub use boxes::*;
 pub use entry::*;
 pub use error::*;
 pub use features::*;
 pub use handle::*;
+pub use maps::*;
 pub use pair::*;
+pub use pca::*;
 pub use points::*;
 pub use receptive::*;
 pub use rerank::*;

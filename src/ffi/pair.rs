@@ -20,13 +20,17 @@ pub struct hz_pair {
     pub points: *const f32,
     /// For each inlier: the index of its feature in the query, then in the gallery image.
     pub indices: *const c_int,
+    /// The putative matches, from which geometry chose the inliers.
+    pub match_count: c_int,
+    /// For each of them: the index of its feature in the query, then in the gallery image.
+    pub matches: *const c_int,
 }
 
 #[repr(C)]
 struct OwnedPair {
     pair: hz_pair,
     points: Vec<[[f32; 2]; 2]>,
-    indices: Vec<c_int>,
+    indices: [Vec<c_int>; 2],
 }
 
 /// Verifies one pair of entries. Free the result with hz_pair_free.
@@ -41,13 +45,16 @@ pub unsafe extern "C" fn hz_pair_verify(
         let (engine, out) = (engine(handle)?, pointer("out", out)?);
         let report =
             engine.verify_pair(&entry(engine, "query", query)?, &entry(engine, "gallery", gallery)?)?;
-        let indices: Vec<_> = report.inliers.as_flattened().iter().map(|&index| index as c_int).collect();
+        let indices = [&report.inliers, &report.matches]
+            .map(|pairs| pairs.as_flattened().iter().map(|&index| index as c_int).collect::<Vec<_>>());
         let pair = hz_pair {
             similarity: report.similarity,
             inliers: report.inliers.len() as c_int,
             transform: report.transform.map(|transform| transform.rows()).unwrap_or_default(),
             points: report.points.as_ptr().cast(),
-            indices: indices.as_ptr(),
+            indices: indices[0].as_ptr(),
+            match_count: report.matches.len() as c_int,
+            matches: indices[1].as_ptr(),
         };
         out.write(Box::into_raw(Box::new(OwnedPair { pair, points: report.points, indices })).cast());
         Ok(())

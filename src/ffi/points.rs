@@ -2,7 +2,7 @@
 
 use libc::c_int;
 
-use super::arguments::{self, fill, pointer, sized, slice};
+use super::arguments::{self, fill_optional, pointer, sized, slice};
 use super::error::boundary;
 use crate::error::{Result, error};
 use crate::geometry::{self, Model, RansacOptions};
@@ -82,10 +82,8 @@ pub unsafe extern "C" fn hz_points_fit(
         let fit = geometry::fit(source, target, &options.read()?)?;
         let transform = fit.transform.map(|transform| transform.rows()).unwrap_or_default();
         out.write(hz_fit { transform, inliers: fit.inliers.len() as c_int, trials: fit.trials as c_int });
-        if let Some(mask) = std::ptr::NonNull::new(inlier_mask) {
-            let mut inliers = fit.inliers.into_iter().peekable();
-            fill(mask, (0..count).map(|index| inliers.next_if_eq(&index).is_some().into()));
-        }
+        let mut inliers = fit.inliers.into_iter().peekable();
+        fill_optional(inlier_mask, (0..count).map(|index| inliers.next_if_eq(&index).is_some().into()));
         Ok(())
     })
 }

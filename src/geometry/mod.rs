@@ -10,6 +10,7 @@ mod transform;
 pub use models::Model;
 pub(crate) use moments::{Ellipse, Moments};
 pub(crate) use pairs::{Pair, Pairs, Tolerance};
+pub(crate) use ransac::plain_ransac;
 pub use ransac::{Fit, RansacOptions, fit};
 pub(crate) use search::{polish, search_frames, search_points};
 pub use transform::Transform;

@@ -60,6 +60,17 @@ impl Model {
     }
 }
 
+/// The affine map through three pairs, however flat it makes their triangle, unless that starts flat.
+pub(super) fn affine_through([a, b, c]: [Pair; 3]) -> Option<Transform> {
+    let sides =
+        |[a, b, c]: [[f32; 2]; 3]| Matrix2::from_columns(&[vector(b) - vector(a), vector(c) - vector(a)]);
+    let from = sides([a.from, b.from, c.from]);
+    // Keypoints on a grid's diagonal are collinear only to the precision of their floats.
+    (from.determinant().abs() > 1e-5 * from.norm_squared()).then_some(())?;
+    let linear = sides([a.to, b.to, c.to]) * from.try_inverse()?;
+    Some(Transform::affine(linear, vector(a.to) - linear * vector(a.from)))
+}
+
 /// The turn of a triangle; `None` if its corners are collinear.
 fn turns_left(corners: [[f32; 2]; 3]) -> Option<bool> {
     let [a, b, c] = corners.map(vector);

@@ -19,6 +19,13 @@ pub(crate) struct Pair {
     pub weight: f32,
 }
 
+impl Pair {
+    /// Two bare points.
+    pub fn of(from: [f32; 2], to: [f32; 2]) -> Self {
+        Self { from, to, turn: [0.0; 2], weight: 1.0 }
+    }
+}
+
 /// What an inlier must meet.
 #[derive(Clone, Copy)]
 pub(crate) enum Tolerance {
@@ -65,10 +72,19 @@ impl Pairs {
     }
 
     pub fn count_inliers(&self, transform: &Transform, tolerance: Tolerance) -> usize {
+        dispatch!(self.cpu, isa => match (coefficients(transform), tolerance) {
+            // Spelt out so that the compiler drops the depth, which is a third of the work.
+            (h @ [_, _, [0.0, 0.0, 1.0]], Tolerance::Forward(px)) => self.count::<_, true>(isa, &h, Tolerance::Forward(px)),
+            (h, _) => self.count::<_, false>(isa, &h, tolerance),
+        })
+    }
+
+    #[inline(always)]
+    fn count<I: Isa, const AFFINE: bool>(&self, isa: I, h: &[[f32; 3]; 3], tolerance: Tolerance) -> usize {
         let mut count = 0;
-        dispatch!(self.cpu, isa => for block in &self.blocks {
-            count += inlier_mask(isa, block, &coefficients(transform), tolerance).count_ones() as usize;
-        });
+        for block in &self.blocks {
+            count += inlier_mask::<I, AFFINE>(isa, block, h, tolerance).count_ones() as usize;
+        }
         count
     }
 
@@ -77,7 +93,7 @@ impl Pairs {
         let mut inliers = Vec::with_capacity(self.pairs.len().min(128));
         let h = coefficients(transform);
         dispatch!(self.cpu, isa => for (index, block) in self.blocks.iter().enumerate() {
-            inliers.extend(lanes_of(inlier_mask(isa, block, &h, tolerance)).map(|lane| index * 16 + lane));
+            inliers.extend(lanes_of(inlier_mask::<_, false>(isa, block, &h, tolerance)).map(|lane| index * 16 + lane));
         });
         inliers
     }
@@ -90,11 +106,16 @@ fn coefficients(transform: &Transform) -> [[f32; 3]; 3] {
 }
 
 #[inline(always)]
-fn inlier_mask<I: Isa>(isa: I, block: &Block, h: &[[f32; 3]; 3], tolerance: Tolerance) -> u64 {
+fn inlier_mask<I: Isa, const AFFINE: bool>(
+    isa: I,
+    block: &Block,
+    h: &[[f32; 3]; 3],
+    tolerance: Tolerance,
+) -> u64 {
     let (x, y) = (f32x16::load_array_ref(isa, &block[0]), f32x16::load_array_ref(isa, &block[1]));
     let (u, v) = (f32x16::load_array_ref(isa, &block[2]), f32x16::load_array_ref(isa, &block[3]));
     // Every quantity below is multiplied by the depth `w` to the power needed to avoid a division.
-    let w = x * h[2][0] + y * h[2][1] + h[2][2];
+    let w = if AFFINE { f32x16::splat(isa, 1.0) } else { x * h[2][0] + y * h[2][1] + h[2][2] };
     let du = x * h[0][0] + y * h[0][1] + h[0][2] - u * w;
     let dv = x * h[1][0] + y * h[1][1] + h[1][2] - v * w;
     let (error, w_squared) = (du * du + dv * dv, w * w);

@@ -1,8 +1,9 @@
-//! The one RANSAC loop (Fischler and Bolles, 1981), with local refits of each new best model.
+//! The one RANSAC loop (Fischler and Bolles, 1981), plain or with local refits of each new best model.
 
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
+use super::models::affine_through;
 use super::{Model, Pair, Pairs, Tolerance, Transform};
 use crate::error::{Result, ensure};
 use crate::simd::Cpu;
@@ -57,7 +58,7 @@ pub fn fit(from: &[[f32; 2]], to: &[[f32; 2]], options: &RansacOptions) -> Resul
         let fault = points.iter().position(|point| !point.iter().all(|value| value.is_finite()));
         ensure!(fault.is_none(), Argument, "{name}[{}] is NaN or infinite", fault.unwrap_or_default());
     }
-    let pairs = from.iter().zip(to).map(|(&from, &to)| Pair { from, to, turn: [0.0; 2], weight: 1.0 });
+    let pairs = from.iter().zip(to).map(|(&from, &to)| Pair::of(from, to));
     Ok(ransac(&Pairs::new(Cpu::choose()?, pairs.collect()), options, Tolerance::Forward, |_, _| true))
 }
 
@@ -69,10 +70,34 @@ pub(super) fn ransac(
     admits: impl Fn(&Transform, &[Pair]) -> bool,
 ) -> Fit {
     let (model, tolerance) = (options.model, tolerance(options.threshold_px));
-    let (size, count) = (model.sample_size(), pairs.all().len());
+    let solve = |sample: &[Pair]| model.fit_sample(sample).filter(|fitted| admits(fitted, sample));
+    let improve = |transform| refit(pairs, model, transform, tolerance);
+    trials(pairs, options, tolerance, model.sample_size(), solve, improve)
+}
+
+/// The best sample's own model and inliers, however few or implausible, as scikit-image counts them.
+pub(crate) fn plain_ransac(pairs: &Pairs, options: &RansacOptions) -> Fit {
+    let tolerance = Tolerance::Forward(options.threshold_px);
+    let solve = |sample: &[Pair]| match *sample {
+        [a, b, c] => affine_through([a, b, c]),
+        _ => options.model.fit_sample(sample),
+    };
+    trials(pairs, options, tolerance, 0, solve, |transform| (transform, pairs.inliers(&transform, tolerance)))
+}
+
+/// Each sample's model that has more inliers than `floor` and than the best so far goes through `improve`.
+fn trials(
+    pairs: &Pairs,
+    options: &RansacOptions,
+    tolerance: Tolerance,
+    floor: usize,
+    solve: impl Fn(&[Pair]) -> Option<Transform>,
+    improve: impl Fn(Transform) -> (Transform, Vec<usize>),
+) -> Fit {
+    let (size, count) = (options.model.sample_size(), pairs.all().len());
     let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
     let mut best = Fit::default();
-    let mut bound = if count > size { options.max_trials } else { 0 };
+    let mut bound = if count >= size && count > floor { options.max_trials } else { 0 };
     let (mut drawn, mut sample) = (Vec::with_capacity(size), Vec::with_capacity(size));
     while best.trials < bound {
         best.trials += 1;
@@ -85,11 +110,9 @@ pub(super) fn ransac(
                 sample.push(pairs.all()[index]);
             }
         }
-        let Some(transform) = model.fit_sample(&sample).filter(|fitted| admits(fitted, &sample)) else {
-            continue;
-        };
-        if pairs.count_inliers(&transform, tolerance) > best.inliers.len().max(size) {
-            let (transform, inliers) = refit(pairs, model, transform, tolerance);
+        let Some(transform) = solve(&sample) else { continue };
+        if pairs.count_inliers(&transform, tolerance) > best.inliers.len().max(floor) {
+            let (transform, inliers) = improve(transform);
             bound = bound.min(trials_needed(inliers.len() as f64 / count as f64, size, options.confidence));
             best = Fit { transform: Some(transform), inliers, ..best };
         }

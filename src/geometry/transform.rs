@@ -23,6 +23,10 @@ impl Transform {
         Some(Self(to.0.try_inverse()? * self.0 * from.0))
     }
 
+    pub(crate) fn inverse(self) -> Option<Self> {
+        self.0.try_inverse().map(Self)
+    }
+
     /// The matrix by rows, scaled so that its last element is 1.
     pub fn rows(&self) -> [f64; 9] {
         let last = if self.0[(2, 2)].abs() > f64::EPSILON { self.0[(2, 2)] } else { 1.0 };

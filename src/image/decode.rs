@@ -8,8 +8,8 @@ use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
 use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 use zune_jpeg::{JpegDecoder, JpegScale};
 
+use super::crop::Stored;
 use super::orient::Orientation;
-use super::working::Stored;
 use super::{MAX_PIXELS, PixelFormat, Pixels, allocate, check_size};
 use crate::error::{Error, Result, ensure, error};
 
@@ -27,6 +27,7 @@ impl Decoded {
     /// `may_shrink` says, for a stored size and orientation, by what factor the pixels may be reduced.
     pub fn new(
         bytes: &[u8],
+        in_colour: bool,
         may_shrink: impl FnOnce([usize; 2], Orientation) -> Result<f64>,
     ) -> Result<Self> {
         ensure!(!bytes.is_empty(), Format, "the file is empty");
@@ -39,15 +40,19 @@ impl Decoded {
             return Err(error!(Format, "{name} is not supported; {SUPPORTED}"));
         }
         match image::guess_format(bytes) {
-            Ok(ImageFormat::Jpeg) => Self::jpeg(bytes, may_shrink),
+            Ok(ImageFormat::Jpeg) => Self::jpeg(bytes, in_colour, may_shrink),
             Ok(format) if format.reading_enabled() => Self::other(bytes, format),
             Ok(format) => Err(error!(Format, "{format:?} is not supported; {SUPPORTED}")),
             Err(_) => Err(error!(Format, "neither a features file nor a supported image; {SUPPORTED}")),
         }
     }
 
-    /// Decodes brightness alone where the file stores it, and at a reduced size where that will do.
-    fn jpeg(bytes: &[u8], may_shrink: impl FnOnce([usize; 2], Orientation) -> Result<f64>) -> Result<Self> {
+    /// Decodes brightness alone, and at a reduced size, where that will do.
+    fn jpeg(
+        bytes: &[u8],
+        in_colour: bool,
+        may_shrink: impl FnOnce([usize; 2], Orientation) -> Result<f64>,
+    ) -> Result<Self> {
         let corrupt = |cause| corrupt(ImageFormat::Jpeg, cause);
         let options =
             DecoderOptions::default().set_strict_mode(false).set_max_width(1 << 16).set_max_height(1 << 16);
@@ -58,7 +63,8 @@ impl Decoded {
         let exif = decoder.exif().and_then(|chunk| Exif::from_exif_chunk(chunk));
         let orientation = Orientation::from_exif(exif.map_or(1, Exif::to_exif));
         let (space, format) = match decoder.input_colorspace() {
-            Some(ColorSpace::YCbCr | ColorSpace::Luma) => (ColorSpace::Luma, PixelFormat::Gray8),
+            Some(ColorSpace::Luma) => (ColorSpace::Luma, PixelFormat::Gray8),
+            Some(ColorSpace::YCbCr) if !in_colour => (ColorSpace::Luma, PixelFormat::Gray8),
             _ => (ColorSpace::RGB, PixelFormat::Rgb),
         };
         let (shrink, scale) = match may_shrink(size, orientation)? {

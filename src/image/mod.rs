@@ -1,5 +1,8 @@
-//! Images as callers give them, and the one upright grey working image that is made of each.
+//! Images as callers give them, and the upright grey or colour images that are made of them.
 
+#[cfg(feature = "network")]
+mod colour;
+mod crop;
 #[cfg(feature = "codecs")]
 mod decode;
 mod orient;
@@ -7,6 +10,8 @@ mod pixels;
 mod resize;
 mod working;
 
+#[cfg(feature = "network")]
+pub(crate) use colour::Colour;
 pub use pixels::{PixelFormat, Pixels};
 pub(crate) use working::{Budget, Working};
 
@@ -54,6 +59,22 @@ pub struct Extent {
     pub y: f32,
     pub width: f32,
     pub height: f32,
+}
+
+impl Extent {
+    /// A whole image of this width and height.
+    pub fn of([width, height]: [usize; 2]) -> Self {
+        Self { x: 0.0, y: 0.0, width: width as f32, height: height as f32 }
+    }
+
+    /// The start and length along x, for 0, or along y.
+    pub(crate) fn along(&self, axis: usize) -> (f32, f32) {
+        [(self.x, self.width), (self.y, self.height)][axis]
+    }
+
+    pub fn longer_side(&self) -> f32 {
+        self.width.max(self.height)
+    }
 }
 
 fn check_size(width: usize, height: usize) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Pixel formats, read in place, and their brightness.
+//! Pixel formats, read in place, and their brightness and colours.
 
 use serde::{Deserialize, Serialize};
 
@@ -65,7 +65,7 @@ impl PixelFormat {
     }
 }
 
-/// The first plane of an image, which in every format holds all of its brightness.
+/// An image's first plane, which in every format holds all of its brightness, and perhaps its chroma planes.
 #[derive(Clone, Copy, Debug)]
 pub struct Pixels<'a> {
     pub(crate) format: PixelFormat,
@@ -73,6 +73,20 @@ pub struct Pixels<'a> {
     pub(crate) height: usize,
     stride: usize,
     data: &'a [u8],
+    /// Without it a YUV image is grey.
+    chroma: Option<Chroma<'a>>,
+}
+
+/// The U and V of a whole image.
+#[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(feature = "network"), expect(dead_code))]
+struct Chroma<'a> {
+    /// Each from its first sample on, with its stride.
+    planes: [(&'a [u8], usize); 2],
+    /// Samples in a row.
+    width: usize,
+    /// Where a cropped first plane begins.
+    origin: [usize; 2],
 }
 
 impl<'a> Pixels<'a> {
@@ -86,7 +100,54 @@ impl<'a> Pixels<'a> {
     ) -> Result<Self> {
         let span = format.span(width, height, stride)?;
         ensure!(data.len() >= span, Argument, "the pixels need {span} bytes but have {}", data.len());
-        Ok(Self { format, width, height, stride: stride.max(width * format.pixel_bytes()), data })
+        let stride = stride.max(width * format.pixel_bytes());
+        // A YUYV row of odd width lacks the V of its last pixel, which then takes its neighbour's colour.
+        let chroma = (format == PixelFormat::Yuyv && width > 1).then(|| Chroma {
+            planes: [(&data[1..], stride), (&data[3..], stride)],
+            width: width / 2,
+            origin: [0; 2],
+        });
+        Ok(Self { format, width, height, stride, data, chroma })
+    }
+
+    /// Adds the planes after the first, each with its stride. Only a network looks at them.
+    pub fn with_chroma(self, planes: &[(&'a [u8], usize)]) -> Result<Self> {
+        let rows = &self.format.row_bytes(self.width)[1..];
+        ensure!(planes.len() == rows.len(), Argument, "{:?} has {} chroma planes", self.format, rows.len());
+        let plane = |(&(data, stride), &row): (&(&'a [u8], usize), &usize)| {
+            Pixels::new(PixelFormat::Gray8, row, self.height.div_ceil(2), stride, data)
+                .map(|plane| (data, plane.stride))
+        };
+        let planes = match (self.format, &planes.iter().zip(rows).map(plane).collect::<Result<Vec<_>>>()?[..])
+        {
+            (PixelFormat::Nv12, &[(data, stride)]) => [(data, stride), (&data[1..], stride)],
+            (PixelFormat::Nv21, &[(data, stride)]) => [(&data[1..], stride), (data, stride)],
+            (_, &[u, v]) => [u, v],
+            _ => return Ok(self),
+        };
+        Ok(Self { chroma: Some(Chroma { planes, width: self.width.div_ceil(2), origin: [0; 2] }), ..self })
+    }
+
+    /// The bytes from one chroma sample to the next, and the rows that share them.
+    fn chroma_steps(&self) -> [usize; 2] {
+        match self.format {
+            PixelFormat::Yuyv => [4, 1],
+            PixelFormat::I420 => [1, 2],
+            _ => [2, 2],
+        }
+    }
+
+    /// The rows of the planes after the first, without their padding.
+    pub(crate) fn chroma_rows(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
+        let (row, height) =
+            ((self.width.div_ceil(2) - 1) * self.chroma_steps()[0] + 1, self.height.div_ceil(2));
+        let planes = self
+            .chroma
+            .filter(|_| self.format != PixelFormat::Yuyv)
+            .into_iter()
+            .flat_map(|chroma| chroma.planes);
+        planes
+            .flat_map(move |(data, stride)| data.chunks(stride).take(height).map(move |bytes| &bytes[..row]))
     }
 
     /// The rows, without their padding.
@@ -103,7 +164,14 @@ impl<'a> Pixels<'a> {
     }
 
     pub(super) fn crop(self, [x, y]: [usize; 2], [width, height]: [usize; 2]) -> Self {
-        Self { width, height, data: &self.data[y * self.stride + x * self.format.pixel_bytes()..], ..self }
+        let data = &self.data[y * self.stride + x * self.format.pixel_bytes()..];
+        Self {
+            width,
+            height,
+            data,
+            chroma: self.chroma.map(|chroma| Chroma { origin: [x, y], ..chroma }),
+            ..self
+        }
     }
 
     /// Whether a fourth channel means opacity. Where it is 0 throughout, it is the padding of a BGRX frame.
@@ -118,10 +186,7 @@ impl<'a> Pixels<'a> {
     pub(super) fn write_luma(&self, opacity: bool, luma: &mut [u8]) {
         let bright =
             |r: u8, g: u8, b: u8| (77 * u16::from(r) + 150 * u16::from(g) + 29 * u16::from(b) + 128) >> 8;
-        let blend = |value: u16, alpha: u8| {
-            let alpha = if opacity { u16::from(alpha) } else { 255 };
-            (value * alpha + 128 * (255 - alpha) + 127) / 255
-        };
+        let blend = |value, alpha| blend(value, alpha, opacity);
         for (row, luma) in self.rows().zip(luma.chunks_exact_mut(self.width)) {
             match self.format {
                 PixelFormat::Gray8 | PixelFormat::Nv12 | PixelFormat::Nv21 | PixelFormat::I420 => {
@@ -135,6 +200,41 @@ impl<'a> Pixels<'a> {
             }
         }
     }
+
+    /// Writes packed red, green or blue, for `channel` 0, 1 or 2, on the same background. YUV is BT.601 in
+    /// the video range.
+    #[cfg(feature = "network")]
+    #[inline(always)]
+    pub(super) fn write_channel(&self, channel: usize, opacity: bool, plane: &mut [u8]) {
+        let [by_u, by_v] = [[0, 409], [-100, -208], [516, 0]][channel];
+        let byte =
+            if matches!(self.format, PixelFormat::Bgr | PixelFormat::Bgra) { 2 - channel } else { channel };
+        let ([step, sharing], bytes) = (self.chroma_steps(), self.format.pixel_bytes());
+        for (y, (row, plane)) in self.rows().zip(plane.chunks_exact_mut(self.width)).enumerate() {
+            match (bytes, self.chroma) {
+                (3, _) => convert(row, plane, |pixel: [u8; 3]| pixel[byte].into()),
+                (4, _) => convert(row, plane, |pixel: [u8; 4]| blend(pixel[byte].into(), pixel[3], opacity)),
+                (_, None) => {
+                    plane.iter_mut().zip(row.iter().step_by(bytes)).for_each(|(to, &from)| *to = from)
+                }
+                (_, Some(Chroma { planes, width, origin: [left, top] })) => {
+                    let [u, v] = planes.map(|(data, stride)| &data[(top + y) / sharing * stride..]);
+                    for (x, value) in plane.iter_mut().enumerate() {
+                        let at = ((left + x) / 2).min(width - 1) * step;
+                        let tint = by_u * (i32::from(u[at]) - 128) + by_v * (i32::from(v[at]) - 128);
+                        *value = ((298 * (i32::from(row[x * bytes]) - 16).max(0) + tint + 128) >> 8)
+                            .clamp(0, 255) as u8;
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn blend(value: u16, alpha: u8, opacity: bool) -> u16 {
+    let alpha = if opacity { u16::from(alpha) } else { 255 };
+    (value * alpha + 128 * (255 - alpha) + 127) / 255
 }
 
 #[inline(always)]

@@ -1,16 +1,20 @@
 //! From a query and its candidates to a ranking: shortlist, verify, sort.
 
+mod delf;
 mod evidence;
+mod framed;
 mod overlay;
 mod putative;
 mod shortlist;
 mod similarity;
 mod verifier;
 
+pub use delf::DelfOptions;
+pub use framed::VerifyOptions;
 pub(crate) use shortlist::{Index, Query, Scores};
 pub use similarity::VERIFIED_ABOVE;
+pub use verifier::PairReport;
 pub(crate) use verifier::Verifier;
-pub use verifier::{PairReport, VerifyOptions};
 
 use crate::error::Result;
 use crate::workers::Workers;
@@ -34,11 +38,12 @@ pub(crate) fn rank(
     scores: &Scores,
     shortlist: Option<&[usize]>,
     top_k: usize,
+    verifier: &Verifier,
     verify: impl Fn(usize) -> Result<Verdict> + Send + Sync,
 ) -> Result<Vec<Hit>> {
     let unjudged = |(index, &score): (usize, &f32)| {
         let similarity = match shortlist {
-            Some(_) => similarity::of(0.0, scores.support(0.0, score)),
+            Some(_) => verifier.similarity(0.0, scores, score),
             None => score.clamp(0.0, 1.0),
         };
         Hit { index, similarity, score, inliers: 0 }
@@ -47,7 +52,7 @@ pub(crate) fn rank(
     let shortlist = shortlist.unwrap_or_default();
     for (&index, verdict) in shortlist.iter().zip(workers.try_map(shortlist, |&index| verify(index))?) {
         let hit = &mut hits[index];
-        hit.similarity = similarity::of(verdict.evidence, scores.support(verdict.evidence, hit.score));
+        hit.similarity = verifier.similarity(verdict.evidence, scores, hit.score);
         hit.inliers = verdict.inliers;
     }
     let order = |a: &Hit, b: &Hit| {

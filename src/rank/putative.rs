@@ -21,7 +21,7 @@ pub(super) struct View<'a> {
 impl<'a> View<'a> {
     pub fn new(features: &'a Features) -> Self {
         let extent = features.extent;
-        let scale = SIDE_PX / extent.width.max(extent.height).max(f32::EPSILON);
+        let scale = SIDE_PX / extent.longer_side().max(f32::EPSILON);
         Self { features, origin: [extent.x - 0.5, extent.y - 0.5], scale, mirrored: false }
     }
 

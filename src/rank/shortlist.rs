@@ -101,19 +101,34 @@ impl Index {
         Self { cpu, frequencies: Frequencies::new(&codebook.vocabulary, signatures), gallery }
     }
 
-    pub fn scores(&self, workers: Workers, Query { features: query, signature }: &Query) -> Result<Scores> {
+    /// Where built-in features have global descriptors too, `global_weight` times their cosine is added to
+    /// the square root of ASMK.
+    pub fn scores(
+        &self,
+        workers: Workers,
+        Query { features: query, signature }: &Query,
+        global_weight: f32,
+    ) -> Result<Scores> {
         for (index, entry) in self.gallery.iter().enumerate() {
             query
                 .check_comparable(entry)
                 .map_err(|error| error.about(format_args!("against gallery[{index}]")))?;
         }
+        // A blank image gets no global descriptor, and must not cost the others theirs.
+        let has_global =
+            |entry: &Features| !entry.global.is_empty() || entry.is_empty() && entry.network.is_some();
+        let all_have_global = has_global(query) && self.gallery.iter().all(|entry| has_global(entry));
         if let Some(signature) = signature {
             let probe = Probe::new(self.cpu, signature, &self.frequencies);
-            let values = workers
-                .map(&self.gallery, |entry| signature_of(entry).map_or(0.0, |image| probe.score(image)));
+            let values = workers.map(&self.gallery, |entry| {
+                let words = signature_of(entry).map_or(0.0, |image| probe.score(image));
+                let fused =
+                    || (words.sqrt() + global_weight * cosine(&query.global, &entry.global).max(0.0)).powi(2);
+                if all_have_global { fused() } else { words }
+            });
             return Ok(Scores { values, measure: Measure::Asmk });
         }
-        if query.global.is_empty() || self.gallery.iter().any(|entry| entry.global.is_empty()) {
+        if !all_have_global {
             return Ok(Scores { values: vec![0.0; self.gallery.len()], measure: Measure::None });
         }
         let values = workers.map(&self.gallery, |entry| cosine(&query.global, &entry.global));
@@ -127,10 +142,19 @@ fn signature_of(features: &Features) -> Option<&Signature> {
 
 /// 0 where either vector is 0.
 fn cosine(a: &[f32], b: &[f32]) -> f32 {
-    let (mut product, mut a_squared, mut b_squared) = (0.0, 0.0, 0.0);
-    for (&a, &b) in a.iter().zip(b) {
-        let (a, b) = (f64::from(a), f64::from(b));
-        (product, a_squared, b_squared) = (product + a * b, a_squared + a * a, b_squared + b * b);
-    }
+    // Sums side by side let the compiler use vectors.
+    const LANES: usize = 8;
+    let mut sums = [[0.0; LANES]; 3];
+    let mut add = |a: &[f32], b: &[f32]| {
+        for (lane, (&a, &b)) in a.iter().zip(b).enumerate() {
+            let (a, b) = (f64::from(a), f64::from(b));
+            (sums[0][lane], sums[1][lane], sums[2][lane]) =
+                (sums[0][lane] + a * b, sums[1][lane] + a * a, sums[2][lane] + b * b);
+        }
+    };
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    a.iter().zip(b).for_each(|(a, b)| add(a, b));
+    add(a_rest, b_rest);
+    let [product, a_squared, b_squared] = sums.map(|sums| sums.iter().sum::<f64>());
     (product / (a_squared * b_squared).sqrt().max(f64::MIN_POSITIVE)).clamp(-1.0, 1.0) as f32
 }

@@ -1,49 +1,12 @@
-//! Whether two images show one object: match, find the transform, weigh its inliers.
+//! Whether two images show one object, by the rule that suits the query's features.
 
-use std::sync::OnceLock;
-
-use serde::{Deserialize, Serialize};
-
-use super::putative::{Putative, View};
-use super::{evidence, overlay, similarity};
-use crate::error::{Result, check_range};
+use super::delf::{DelfOptions, DelfRule};
+use super::framed::{FrameRule, VerifyOptions};
+use super::{Scores, similarity};
+use crate::error::Result;
 use crate::features::Features;
-use crate::geometry::{self, Pairs, Transform};
-use crate::matching::{Match, Matcher};
+use crate::geometry::Transform;
 use crate::simd::Cpu;
-
-/// Four matches fit a homography whatever they are.
-const MIN_INLIERS: usize = 5;
-const MIRROR_SAMPLE_STEP: u16 = 4;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct VerifyOptions {
-    /// A match is kept if its distance is below this share of its nearest rival's.
-    pub ratio: f64,
-    /// The evidence at which a pair is verified, in distinct inliers of full worth.
-    pub min_evidence: f64,
-    /// The share of an image's height, at its top and at its bottom, that may hold an overlay.
-    pub overlay_band: f64,
-    /// Whether a pair that fits far better as mirror images is refused.
-    pub refuse_mirrors: bool,
-    /// Seeds RANSAC.
-    pub seed: u32,
-}
-
-impl Default for VerifyOptions {
-    fn default() -> Self {
-        Self { ratio: 0.93, min_evidence: 8.0, overlay_band: 0.17, refuse_mirrors: true, seed: 0 }
-    }
-}
-
-impl VerifyOptions {
-    pub(crate) fn check(&self) -> Result<()> {
-        check_range("verify.ratio", self.ratio, 0.1..=1.0)?;
-        check_range("verify.min_evidence", self.min_evidence, 1.0..=10_000.0)?;
-        check_range("verify.overlay_band", self.overlay_band, 0.0..=0.4)
-    }
-}
 
 /// What a ranking needs to know of a pair.
 #[derive(Clone, Copy, Default)]
@@ -63,148 +26,56 @@ pub struct PairReport {
     pub inliers: Vec<[usize; 2]>,
     /// Each inlier's point in the query and in the gallery image.
     pub points: Vec<[[f32; 2]; 2]>,
+    /// The same indices of each putative match, before geometry had its say.
+    pub matches: Vec<[usize; 2]>,
 }
 
-/// The best explanation of a pair, in normalised pixels.
-struct Finding {
-    evidence: f32,
-    transform: Transform,
-    inliers: Vec<Match>,
-    may_be_overlay: bool,
-}
-
-impl Finding {
-    /// With fewer inliers, a finding helps to order the unverified but is no transform to hand out.
-    fn has_model(&self) -> bool {
-        self.inliers.len() >= MIN_INLIERS
+impl PairReport {
+    pub(super) fn new(
+        [query, gallery]: [&Features; 2],
+        similarity: f32,
+        transform: Option<Transform>,
+        inliers: Vec<[usize; 2]>,
+        matches: Vec<[usize; 2]>,
+    ) -> Self {
+        let points = inliers.iter().map(|&[a, b]| [query.keypoints[a].point(), gallery.keypoints[b].point()]);
+        Self { similarity, transform, points: points.collect(), inliers, matches }
     }
 }
 
 /// One query, prepared for any number of gallery images.
-pub(crate) struct Verifier<'a> {
-    cpu: Cpu,
-    options: &'a VerifyOptions,
-    query: &'a Features,
-    matcher: Matcher,
-    mirrored: OnceLock<Matcher>,
-    mirrored_sample: OnceLock<Matcher>,
+pub(crate) enum Verifier<'a> {
+    Framed(Box<FrameRule<'a>>),
+    Delf(DelfRule<'a>),
 }
 
 impl<'a> Verifier<'a> {
-    pub fn new(cpu: Cpu, options: &'a VerifyOptions, query: &'a Features) -> Self {
-        Self {
-            cpu,
-            options,
-            query,
-            matcher: Matcher::new(cpu, query),
-            mirrored: OnceLock::new(),
-            mirrored_sample: OnceLock::new(),
+    pub fn new(cpu: Cpu, options: &'a VerifyOptions, delf: &'a DelfOptions, query: &'a Features) -> Self {
+        match DelfRule::new(cpu, delf, options.seed, query) {
+            Some(rule) => Self::Delf(rule),
+            None => Self::Framed(Box::new(FrameRule::new(cpu, options, query))),
         }
     }
 
     pub fn verdict(&self, gallery: &Features) -> Result<Verdict> {
-        let verdict = |found: Finding| Verdict {
-            evidence: self.relative(found.evidence),
-            inliers: if found.has_model() { found.inliers.len() } else { 0 },
-        };
-        Ok(self.verify(gallery)?.map(verdict).unwrap_or_default())
+        match self {
+            Self::Framed(rule) => rule.verdict(gallery),
+            Self::Delf(rule) => rule.verdict(gallery),
+        }
     }
 
     pub fn report(&self, gallery: &Features) -> Result<PairReport> {
-        let Some(Finding { evidence, transform, inliers, .. }) =
-            self.verify(gallery)?.filter(Finding::has_model)
-        else {
-            return Ok(PairReport::default());
-        };
-        let views = [View::new(self.query), View::new(gallery)];
-        // Once the transform is known, ambiguous matches are safe to use, and more of them place it better.
-        let all = Putative::new(self.cpu, views, self.matcher.matches(gallery, 1.0));
-        let central = all.filtered(|index| !overlay::in_band(&all, index, self.options.overlay_band as f32));
-        let weighted = Pairs::new(self.cpu, all.by_precision());
-        let transform = geometry::polish(&central.pairs, &weighted, transform, self.options.seed.into());
-        let inliers: Vec<_> =
-            inliers.iter().map(|found| [found.query.into(), found.gallery.into()]).collect();
-        let point =
-            |features: &Features, index: usize| [features.keypoints[index].x, features.keypoints[index].y];
-        Ok(PairReport {
-            similarity: similarity::of(self.relative(evidence), self.relative(evidence)),
-            transform: transform.between(views[0].normalising(), views[1].normalising()),
-            points: inliers
-                .iter()
-                .map(|&[query, found]| [point(self.query, query), point(gallery, found)])
-                .collect(),
-            inliers,
-        })
-    }
-
-    fn relative(&self, evidence: f32) -> f32 {
-        evidence / self.options.min_evidence as f32
-    }
-
-    fn verify(&self, gallery: &Features) -> Result<Option<Finding>> {
-        self.query.check_comparable(gallery)?;
-        let views = [View::new(self.query), View::new(gallery)];
-        let putative = self.putative(views, &self.matcher);
-        Ok(self.explain(&putative).filter(|found| !self.fits_better_mirrored(found, putative)))
-    }
-
-    fn putative<'v>(&self, views: [View<'v>; 2], matcher: &Matcher) -> Putative<'v> {
-        Putative::new(self.cpu, views, matcher.matches(views[1].features, self.options.ratio as f32))
-    }
-
-    /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
-    fn fits_better_mirrored(&self, found: &Finding, direct: Putative) -> bool {
-        if !self.options.refuse_mirrors || self.relative(found.evidence) < 1.0 {
-            return false;
+        match self {
+            Self::Framed(rule) => rule.report(gallery),
+            Self::Delf(rule) => rule.report(gallery),
         }
-        let views = [direct.views[0].mirrored(), direct.views[1]];
-        let outweighs = |mirrored: Finding| mirrored.evidence > 2.0 * found.evidence;
-        if !self.query.is_builtin() {
-            // Other descriptors cannot be mirrored, but those of symmetric parts match as they are.
-            return self.explain(&Putative::new(self.cpu, views, direct.matches)).is_some_and(outweighs);
-        }
-        let mirrored = |matcher: &OnceLock<Matcher>, step| {
-            let matcher = matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step));
-            self.explain(&self.putative(views, matcher))
-        };
-        // Most pairs are settled by a sample of the features, which would show half of the inliers needed.
-        let rivals =
-            |sampled: Finding| sampled.inliers.len() * usize::from(MIRROR_SAMPLE_STEP) >= found.inliers.len();
-        mirrored(&self.mirrored_sample, MIRROR_SAMPLE_STEP).is_some_and(rivals)
-            && mirrored(&self.mirrored, 1).is_some_and(outweighs)
     }
 
-    fn explain(&self, all: &Putative) -> Option<Finding> {
-        let band = self.options.overlay_band as f32;
-        let mut found = self.search(all);
-        // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
-        if found.iter().any(|found| found.may_be_overlay) {
-            found.extend(self.search(&all.filtered(|index| !overlay::is_suspect(all, index, band))));
+    /// The similarity of an entry with this evidence and this one of the `scores`.
+    pub(super) fn similarity(&self, evidence: f32, scores: &Scores, score: f32) -> f32 {
+        match self {
+            Self::Framed(_) => similarity::of(evidence, scores.support(evidence, score)),
+            Self::Delf(rule) => rule.similarity(evidence),
         }
-        found
-            .into_iter()
-            .filter(|found| found.evidence > 0.0)
-            .max_by(|a, b| a.evidence.total_cmp(&b.evidence))
-    }
-
-    /// The transforms that the matches support. Frames from elsewhere may follow other conventions, so
-    /// RANSAC on the points alone has a turn unless they verify the pair.
-    fn search(&self, putative: &Putative) -> Vec<Finding> {
-        let band = self.options.overlay_band as f32;
-        let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {
-            evidence: evidence::weigh(putative, &inliers, band),
-            may_be_overlay: inliers.len() >= MIN_INLIERS && overlay::mostly_suspect(putative, &inliers, band),
-            transform,
-            inliers: inliers.iter().map(|&index| putative.matches[index]).collect(),
-        };
-        let mut found = Vec::new();
-        if putative.views.iter().all(|view| view.features.has_frames()) {
-            found.extend(geometry::search_frames(&putative.pairs).into_iter().map(finding));
-        }
-        if !self.query.is_builtin() && found.iter().all(|found| self.relative(found.evidence) < 1.0) {
-            let model = geometry::search_points(&putative.pairs, self.options.seed.into());
-            found.extend(model.map(finding));
-        }
-        found
     }
 }

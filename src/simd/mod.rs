@@ -1,15 +1,19 @@
-//! CPU dispatch and the integer kernels. A kernel is written once over [`Isa`], with vectors of a fixed
+//! CPU dispatch and the matching kernels. A kernel is written once over [`Isa`], with vectors of a fixed
 //! width and no fused multiply-add, so that every instruction set gives the same bits.
 
 mod codes;
+mod floats;
 mod isa;
 mod nearest;
+mod within;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
 pub(crate) use codes::{Codes, CodesView, Panel};
 pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
+pub(crate) use floats::squared_distance;
 pub(crate) use isa::Isa;
+pub(crate) use within::Survey;
 
 use crate::error::{Result, error};
 

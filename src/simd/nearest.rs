@@ -5,14 +5,14 @@ use fearless_simd::{i16x32, prelude::*};
 use super::{CodesView, Isa, Panel, dispatch, lanes_of};
 
 /// Rows handled together: enough independent sums to hide the latency of the dot product.
-const TILE_ROWS: usize = 4;
+pub(super) const TILE_ROWS: usize = 4;
 /// Groups of four dimensions in a built-in descriptor, for which the kernels are unrolled.
 const USUAL_STEPS: usize = 8;
 
 /// 32 lanes on a cache line of their own.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-struct Lanes([i16; 32]);
+pub(super) struct Lanes(pub [i16; 32]);
 
 /// The outcome of a search in both directions.
 pub(crate) struct Neighbours<'a> {

@@ -31,6 +31,30 @@ impl ReceptiveField {
         layers.iter().enumerate().try_fold(input, add)
     }
 
+    /// The box (x₁, y₁, x₂, y₂) of each cell of a map, row by row: its first and last pixels.
+    pub fn boxes(self, rows: usize, columns: usize) -> impl Iterator<Item = [f32; 4]> {
+        let [size, stride, padding] = [self.size, self.stride, self.padding].map(f64::from);
+        (0..rows * columns).map(move |cell| {
+            let [x, y] = [cell % columns, cell / columns].map(|index| stride * index as f64 - padding);
+            [x, y, x + size - 1.0, y + size - 1.0].map(|value| value as f32)
+        })
+    }
+
+    /// Refuses a map that this field cannot have made of the input, as its keypoints would be misplaced.
+    /// Frameworks round in their own ways, so a cell more or less passes.
+    pub(super) fn check_fits(self, input: [usize; 2], cells: [usize; 2]) -> Result<()> {
+        let Self { size, stride, padding, .. } = self;
+        let expected = input
+            .map(|side| (side + 2 * padding as usize).saturating_sub(size as usize) / stride as usize + 1);
+        ensure!(
+            expected[0].abs_diff(cells[0]) <= 1 && expected[1].abs_diff(cells[1]) <= 1,
+            Argument,
+            "the map is {cells:?} cells wide and high, but a receptive field of [{size}, {stride}, {padding}] makes \
+             {expected:?} of {input:?} pixels; set dense.receptive_field to the network's, and check the layout"
+        );
+        Ok(())
+    }
+
     fn then(self, layer: Layer) -> Result<Self> {
         let [kernel, stride, padding] = [layer.kernel, layer.stride, layer.padding].map(u64::from);
         ensure!(

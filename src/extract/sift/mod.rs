@@ -78,6 +78,7 @@ impl Sift {
                 family: Family::Sift { codebook: codebook.hash, bright, signature },
                 codes,
                 global: Vec::new(),
+                network: None,
             }
         })
     }

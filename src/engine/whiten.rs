@@ -1,0 +1,61 @@
+//! Learning the codebook of a network's descriptors from a user's images.
+
+use std::path::Path;
+
+use ndarray::{Array2, Axis, s};
+
+use super::train::{read, sample};
+use super::{Engine, Profile};
+use crate::describe::{Pca, PcaOptions, Whitening, normalise};
+use crate::error::{Result, ensure};
+use crate::image::Image;
+
+/// Enough to settle a PCA of a few thousand dimensions.
+const LOCAL_ROWS: usize = 60_000;
+const MAX_IMAGES: usize = 2000;
+const MAX_GLOBAL_DIMENSIONS: usize = 512;
+
+impl Engine {
+    /// Learns a PCA of the local descriptors and a whitening of the global one. `progress` hears of each
+    /// image that is read, with the number of reads in all.
+    pub fn train_whitening(&self, images: &[&Path], progress: impl Fn(usize) + Sync) -> Result<Whitening> {
+        ensure!(self.config.profile == Profile::Delg, Config, "a PCA is learned under profile delg");
+        let (network, images) = (&self.loaded()?.network, sample(images, MAX_IMAGES));
+        let describe = |workers, image: &Image| {
+            let harvest = network.harvest(self.cpu, workers, image, &self.dense, true)?;
+            let rows = harvest.chosen().1;
+            let step = (rows.nrows() * images.len()).div_ceil(LOCAL_ROWS).max(1);
+            let globals = harvest.globals.into_iter().map(|global| global.insert_axis(Axis(0)));
+            Ok((rows.slice(s![..;step, ..]).to_owned(), globals.collect::<Vec<_>>()))
+        };
+        let parts = self.pool.run(|workers| {
+            workers.try_map(&images, |&(index, path)| {
+                read(index, path, |image| describe(workers.within(images.len()), image))
+                    .inspect(|_| progress(images.len()))
+            })
+        })?;
+        let (local, global): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
+        // Whitening local descriptors spreads their distances past the DELF rule's 0.9, and loses matches.
+        let local_options =
+            PcaOptions { dimensions: self.config.dense.dimensions, whitening: 0.0, shrinkage: 0.0 };
+        let global_options = PcaOptions { dimensions: MAX_GLOBAL_DIMENSIONS, whitening: 0.5, shrinkage: 0.3 };
+        let (local, global) = self.pool.run(|workers| {
+            Ok(workers.join(|| fit(local, local_options), || fit(global.concat(), global_options)))
+        })?;
+        let (local, global) = (local?, global?);
+        ensure!(local.is_some() || global.is_some(), Argument, "the images have no features");
+        Ok(Whitening { local, global, network: Some(network.weights) })
+    }
+}
+
+/// `None` where there are no rows, or no dimensions are wanted.
+fn fit(parts: Vec<Array2<f32>>, options: PcaOptions) -> Result<Option<Pca>> {
+    let views: Vec<_> = parts.iter().map(|part| part.view()).filter(|part| !part.is_empty()).collect();
+    let (Ok(mut rows), 1..) = (ndarray::concatenate(Axis(0), &views), options.dimensions) else {
+        return Ok(None);
+    };
+    drop(parts);
+    rows.outer_iter_mut().for_each(normalise);
+    let dimensions = options.dimensions.min(rows.ncols());
+    Pca::fit(rows.view(), PcaOptions { dimensions, ..options }).map(|pca| Some(pca.rounded()))
+}

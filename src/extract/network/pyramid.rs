@@ -1,0 +1,167 @@
+//! A loaded network, run on an image at several scales.
+
+use std::path::Path;
+
+use ndarray::{ArrayView3, s};
+use rten::{NodeId, Value};
+use twox_hash::XxHash3_64;
+
+use super::blueprint::Blueprint;
+use super::dinov2::Positions;
+use super::feed::Feed;
+use super::options::MAX_INPUT_SIDE;
+use super::outputs::{Outputs, Wanted};
+use super::runtime::{Runtime, check_operators};
+use super::{NetworkOptions, OnnxOptions};
+use crate::error::{Result, ensure};
+use crate::extract::ReceptiveField;
+use crate::extract::dense::{Dense, Harvest, Placement};
+use crate::extract::weights::Weights;
+use crate::image::{Colour, Image};
+use crate::simd::Cpu;
+use crate::workers::Workers;
+
+/// A transformer's memory grows with the square of its patches; this many take about 2 GB.
+const MAX_PATCHES: usize = 8192;
+
+pub(crate) struct Network {
+    pub runtime: Runtime,
+    /// A hash of the weights in use.
+    pub weights: u64,
+    feed: Feed,
+    outputs: Outputs,
+    positions: Option<(NodeId, Positions)>,
+    side: usize,
+    /// The largest scale first.
+    levels: Vec<(f64, Wanted)>,
+}
+
+impl Network {
+    /// From a safetensors file. With `local` false, only the global descriptor is made.
+    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool) -> Result<Self> {
+        let weights = Weights::new(bytes)?;
+        let blueprint = Blueprint::new(&weights, options)?;
+        let (interface, Blueprint { onnx, field, positions }) = (blueprint.interface(), blueprint);
+        let runtime = Runtime::load(|loader| loader.load(onnx))?;
+        let positions = runtime.model.find_node(Blueprint::POSITIONS).zip(positions);
+        Self::new(runtime, weights.hash(), (&interface, field, positions), options, local)
+    }
+
+    /// From an ONNX file, which has these bytes and may have its weights beside it.
+    pub fn onnx(
+        (path, bytes): (&Path, &[u8]),
+        (interface, field): (&OnnxOptions, ReceptiveField),
+        options: &NetworkOptions,
+        local: bool,
+    ) -> Result<Self> {
+        check_operators(bytes)?;
+        let runtime = Runtime::load(|loader| loader.load_file(path))?;
+        Self::new(runtime, XxHash3_64::oneshot(bytes), (interface, field, None), options, local)
+    }
+
+    fn new(
+        runtime: Runtime,
+        weights: u64,
+        (interface, field, positions): (&OnnxOptions, ReceptiveField, Option<(NodeId, Positions)>),
+        options: &NetworkOptions,
+        local: bool,
+    ) -> Result<Self> {
+        let feed = Feed::new(&runtime.model, interface, positions.as_ref().map(|&(node, _)| node))?;
+        let outputs = Outputs::new(&runtime.model, interface, field)?;
+        let offers = outputs.offers();
+        ensure!(
+            offers.local || !local,
+            Config,
+            "profile delg needs local features; set onnx.local or onnx.boxes"
+        );
+        ensure!(offers.global || local, Config, "profile hybrid needs a global descriptor; set onnx.global");
+        let NetworkOptions { scales, global_scales, side, .. } = options;
+        let global_scales = if global_scales.is_empty() { scales } else { global_scales };
+        let wanted = |scale| Wanted {
+            local: local && scales.contains(scale),
+            global: offers.global && global_scales.contains(scale),
+        };
+        let mut levels: Vec<_> =
+            scales.iter().chain(global_scales).map(|scale| (*scale, wanted(scale))).collect();
+        levels.retain(|(_, wanted)| wanted.local || wanted.global);
+        levels.sort_by(|a, b| b.0.total_cmp(&a.0));
+        levels.dedup_by_key(|(scale, _)| *scale);
+        if feed.fixed.is_some() {
+            levels = vec![(1.0, Wanted { local, global: offers.global })];
+        }
+        let side = feed.fixed.map_or(*side, |[width, height]| width.max(height));
+        Ok(Self { runtime, weights, feed, outputs, positions, side, levels })
+    }
+
+    pub fn field(&self) -> ReceptiveField {
+        self.outputs.field
+    }
+
+    /// With `by_regions`, each map is also pooled in four overlapping parts, to give a PCA more to learn from.
+    pub fn harvest<'a>(
+        &self,
+        cpu: Cpu,
+        workers: Workers,
+        image: &Image,
+        dense: &'a Dense,
+        by_regions: bool,
+    ) -> Result<Harvest<'a>> {
+        let fit =
+            |width: f64, height: f64| if self.side == 0 { 1.0 } else { self.side as f64 / width.max(height) };
+        let mut source =
+            Colour::new(cpu, workers, image, |width, height| fit(width, height) * self.levels[0].0)?;
+        let mut harvest = Harvest::new(dense, source.extent);
+        let size = [source.extent.width, source.extent.height].map(f64::from);
+        if source.planes.is_empty() {
+            return Ok(harvest);
+        }
+        for &(scale, wanted) in &self.levels {
+            let placement = self.feed.place(size.map(|side| side * scale * fit(size[0], size[1])));
+            let [width, height] = placement.input;
+            ensure!(
+                width.max(height) <= MAX_INPUT_SIDE + self.field().stride as usize,
+                Limit,
+                "an input of {width} × {height} is past the limit of {MAX_INPUT_SIDE} pixels a side; set network.side"
+            );
+            let resized = source.resized(
+                workers,
+                [placement.content.width, placement.content.height].map(|side| side as usize),
+            )?;
+            let mut inputs = self.feed.inputs(&resized, placement);
+            inputs.extend(self.positions_for(placement)?);
+            let values = self.runtime.run(workers, inputs, &self.outputs.nodes(wanted))?;
+            self.outputs.gather(&values, wanted, placement, &mut harvest, |harvest, cells| {
+                let parts = if by_regions { regions(cells) } else { Vec::new() };
+                std::iter::once(cells).chain(parts).try_for_each(|cells| harvest.add_global(cells, placement))
+            })?;
+            // A large photo is reduced once, and the smaller scales are made of that.
+            if source.size[0] > 2 * resized.size[0] {
+                source = resized;
+            }
+        }
+        Ok(harvest)
+    }
+
+    fn positions_for(&self, placement: Placement) -> Result<Option<(NodeId, Value)>> {
+        let Some((node, positions)) = &self.positions else { return Ok(None) };
+        let [columns, rows] = placement.input.map(|side| side / self.field().stride as usize);
+        ensure!(
+            rows * columns <= MAX_PATCHES,
+            Limit,
+            "{columns} × {rows} patches is past DINOv2's limit of {MAX_PATCHES}; lower network.side"
+        );
+        let grid = positions.on_grid(rows, columns);
+        Ok(Value::from_shape([grid.nrows(), grid.ncols()], grid.into_raw_vec_and_offset().0)
+            .ok()
+            .map(|value| (*node, value)))
+    }
+}
+
+fn regions(cells: ArrayView3<'_, f32>) -> Vec<ArrayView3<'_, f32>> {
+    let (rows, columns, _) = cells.dim();
+    let parts = |side: usize| [0..side - side / 3, side / 3..side];
+    let all = parts(rows)
+        .into_iter()
+        .flat_map(|down| parts(columns).map(|across| cells.slice_move(s![down.clone(), across, ..])));
+    all.filter(|_| rows.min(columns) >= 3).collect()
+}

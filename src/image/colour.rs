@@ -1,0 +1,44 @@
+//! From a caller's image to what a network sees: cropped, upright planes of red, green and blue.
+
+use super::crop::{Crop, MIN_SIDE_PX};
+use super::resize::resize;
+use super::{Extent, Image, allocate};
+use crate::error::Result;
+use crate::simd::{Cpu, dispatch};
+use crate::workers::Workers;
+
+pub(crate) struct Colour {
+    /// Red, green and blue, in packed rows; none if the image is too small or too flat to hold a feature.
+    pub planes: Vec<Vec<u8>>,
+    pub size: [usize; 2],
+    /// What the pixels cover of the caller's upright image.
+    pub extent: Extent,
+}
+
+impl Colour {
+    /// `scale` gives the largest factor by which a region of a width and height is going to be resized.
+    pub fn new(cpu: Cpu, workers: Workers, image: &Image, scale: impl Fn(f64, f64) -> f64) -> Result<Self> {
+        Crop::with(image, true, &scale, |crop| {
+            let (extent, stored) = (crop.extent, crop.size());
+            if extent.width.min(extent.height) < MIN_SIDE_PX {
+                return Ok(Self { planes: Vec::new(), size: [0; 2], extent });
+            }
+            let mut planes = workers.try_map(0..3, |channel| {
+                let mut plane = allocate(stored[0] * stored[1])?;
+                dispatch!(cpu, _ => crop.pixels.write_channel(channel, crop.opacity, &mut plane));
+                crop.orientation.apply(plane, stored)
+            })?;
+            // A network would describe the padding around a blank image, which every blank image shares.
+            if planes.iter().all(|plane| plane.iter().all(|value| value.abs_diff(plane[0]) <= 2)) {
+                planes.clear();
+            }
+            Ok(Self { planes, size: crop.orientation.axes(stored), extent })
+        })
+    }
+
+    pub fn resized(&self, workers: Workers, size: [usize; 2]) -> Result<Self> {
+        let planes =
+            workers.try_map(&self.planes, |plane| resize(Workers::INLINE, plane, self.size, size))?;
+        Ok(Self { planes, size, extent: self.extent })
+    }
+}

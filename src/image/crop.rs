@@ -1,0 +1,110 @@
+//! The part of a caller's image that is wanted, as it lies in memory.
+
+use super::orient::Orientation;
+use super::{Extent, Image, Pixels, Region, Source};
+use crate::error::{Result, ensure};
+
+/// A narrower image holds no whole feature, so it is not worth enlarging.
+pub(super) const MIN_SIDE_PX: f32 = 16.0;
+
+/// Pixels as they lie in memory, each standing for `shrink` × `shrink` of an image of `size`.
+pub(super) struct Stored<'a> {
+    pub pixels: Pixels<'a>,
+    pub opacity: bool,
+    pub size: [usize; 2],
+    pub shrink: usize,
+    pub orientation: Orientation,
+}
+
+pub(super) struct Crop<'a> {
+    pub pixels: Pixels<'a>,
+    /// Whether a fourth channel is opacity.
+    pub opacity: bool,
+    /// What makes the pixels upright.
+    pub orientation: Orientation,
+    /// What they cover of the caller's upright image.
+    pub extent: Extent,
+}
+
+impl Crop<'_> {
+    /// Lends an image's pixels to `job`. `scale` says by what factor a region of a width and height is
+    /// going to be resized, so that a file is decoded no larger than that needs.
+    #[cfg_attr(not(feature = "codecs"), expect(unused_variables))]
+    pub fn with<T>(
+        image: &Image,
+        in_colour: bool,
+        scale: impl FnOnce(f64, f64) -> f64,
+        job: impl FnOnce(Crop) -> Result<T>,
+    ) -> Result<T> {
+        match image.source {
+            Source::Pixels(pixels) => {
+                let (size, orientation) = ([pixels.width, pixels.height], Orientation::default());
+                job(Stored { pixels, opacity: pixels.has_opacity(), size, shrink: 1, orientation }
+                    .crop(image)?)
+            }
+            #[cfg(feature = "codecs")]
+            Source::Encoded(bytes) => {
+                let decoded = super::decode::Decoded::new(bytes, in_colour, |size, orientation| {
+                    let region = region_of(image, orientation.turned(image.quarter_turns).axes(size))?;
+                    Ok(scale(region.width.into(), region.height.into()).recip())
+                })?;
+                job(decoded.stored()?.crop(image)?)
+            }
+            #[cfg(not(feature = "codecs"))]
+            Source::Encoded(_) => {
+                Err(crate::error::error!(Format, "not a features file, and this build decodes no images"))
+            }
+        }
+    }
+
+    /// The width and height as stored.
+    pub fn size(&self) -> [usize; 2] {
+        [self.pixels.width, self.pixels.height]
+    }
+}
+
+impl<'a> Stored<'a> {
+    fn crop(&self, image: &Image) -> Result<Crop<'a>> {
+        let orientation = self.orientation.turned(image.quarter_turns);
+        let upright = orientation.axes(self.size);
+        let region = region_of(image, upright)?;
+        let across = Span::new(region.x, region.width, upright[0], orientation.flip[0], self.shrink);
+        let down = Span::new(region.y, region.height, upright[1], orientation.flip[1], self.shrink);
+        let extent = Extent { x: across.start, y: down.start, width: across.length, height: down.length };
+        let [first, size] =
+            [[across.first, down.first], [across.count, down.count]].map(|pair| orientation.axes(pair));
+        Ok(Crop { pixels: self.pixels.crop(first, size), opacity: self.opacity, orientation, extent })
+    }
+}
+
+fn region_of(image: &Image, [width, height]: [usize; 2]) -> Result<Region> {
+    let whole = Region { x: 0, y: 0, width: width as u32, height: height as u32 };
+    let region @ Region { x, y, width: across, height: down } = image.region.unwrap_or(whole);
+    ensure!(
+        across > 0
+            && down > 0
+            && x.saturating_add(across) <= whole.width
+            && y.saturating_add(down) <= whole.height,
+        Argument,
+        "the region of {across} × {down} at ({x}, {y}) is empty or not inside the upright image of {width} × {height}"
+    );
+    Ok(region)
+}
+
+/// The stored pixels that cover a region along one upright axis, and what they cover exactly.
+struct Span {
+    first: usize,
+    count: usize,
+    start: f32,
+    length: f32,
+}
+
+impl Span {
+    fn new(start: u32, length: u32, side: usize, flipped: bool, shrink: usize) -> Self {
+        let (start, length) = (start as usize, length as usize);
+        let low = if flipped { side - start - length } else { start };
+        let (first, end) = (low / shrink, (low + length).div_ceil(shrink));
+        let start = if flipped { side as f32 - (end * shrink) as f32 } else { (first * shrink) as f32 };
+        Self { first, count: end - first, start, length: ((end - first) * shrink) as f32 }
+    }
+}
