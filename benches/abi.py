@@ -42,7 +42,9 @@ HzInfo = struct(
     struct_size=c.c_uint32, count=INT, keypoints=ADDRESS, strengths=ADDRESS, descriptor_type=INT,
     descriptor_length=INT, descriptors=ADDRESS, whole=ADDRESS, whole_length=INT, extent=c.c_float * 4,
     codebook=c.c_uint64)
-HzPair = struct(similarity=c.c_float, inliers=INT, transform=MATRIX, points=ADDRESS, indices=ADDRESS)
+HzPair = struct(
+    similarity=c.c_float, inliers=INT, transform=MATRIX, points=ADDRESS, indices=ADDRESS, match_count=INT,
+    matches=ADDRESS)
 HzFitOptions = struct(
     struct_size=c.c_uint32, model=INT, threshold_px=c.c_float, max_trials=INT, confidence=c.c_double,
     seed=c.c_uint64)
@@ -102,10 +104,24 @@ class Features:
         call("hz_features_create", c.byref(arrays), c.byref(address))
         return cls(address)
 
-    def arrays(self) -> tuple[Array, Array]:
-        """The keypoints, as x, y, scale and angle, and the descriptors."""
+    def info(self) -> Any:
         info = HzInfo(c.sizeof(HzInfo))
         call("hz_features_inspect", self.address, c.byref(info))
+        return info
+
+    def strengths(self) -> Array:
+        return copied(self.info().strengths, "f4", 1, self.info().count).ravel()
+
+    def whole(self) -> Array:
+        """The global descriptor."""
+        return copied(self.info().whole, "f4", 1, self.info().whole_length).ravel()
+
+    def save(self, path: Path) -> None:
+        call("hz_features_save", self.address, os.fsencode(path))
+
+    def arrays(self) -> tuple[Array, Array]:
+        """The keypoints, as x, y, scale and angle, and the descriptors."""
+        info = self.info()
         dtype = ("f4", "u1", "i1")[info.descriptor_type]
         descriptors = copied(info.descriptors, dtype, info.count, info.descriptor_length)
         return copied(info.keypoints, "f4", info.count, 4), descriptors
@@ -119,6 +135,7 @@ class Pair:
     similarity: float
     transform: Array
     indices: Array
+    matches: Array
 
 
 def addresses(entries: Sequence[AnyEntry]) -> c.Array[c.c_void_p]:
@@ -139,6 +156,11 @@ class Handle:
         name = c.c_char_p()
         call("hz_simd_get", self.address, c.byref(name))
         return (name.value or b"").decode()
+
+    def network_seconds(self) -> float:
+        seconds = c.c_double()
+        call("hz_network_time_get", self.address, c.byref(seconds))
+        return seconds.value
 
     def extract(self, entries: Sequence[AnyEntry]) -> list[Features]:
         out = (ADDRESS * len(entries))()
@@ -163,8 +185,11 @@ class Handle:
         out = c.POINTER(HzPair)()
         call("hz_pair_verify", self.address, query.address, gallery.address, c.byref(out))
         found = out.contents
-        indices = copied(found.indices, "i4", found.inliers, 2)
-        pair = Pair(found.similarity, np.array(found.transform).reshape(3, 3), indices)
+        indices, matches = (
+            copied(found.indices, "i4", found.inliers, 2),
+            copied(found.matches, "i4", found.match_count, 2),
+        )
+        pair = Pair(found.similarity, np.array(found.transform).reshape(3, 3), indices, matches)
         LIBRARY.hz_pair_free(out)
         return pair
 

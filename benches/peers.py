@@ -1,11 +1,15 @@
-"""What hz-rerank is measured against: OpenCV's SIFT, the OpenCV pipeline, and the fastest pair verifier."""
+"""What hz-rerank is measured against: OpenCV's SIFT and pipeline, the fastest pair verifier, and DELF's reference."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.spatial import cKDTree
+from skimage.measure import ransac
+from skimage.transform import AffineTransform, ProjectiveTransform
 
 from abi import Array
 
@@ -63,6 +67,32 @@ def fastest_verifier(query: Sift, image: Sift) -> int:
     if len(source) < 3:
         return 0
     return int(cv2.estimateAffine2D(source, target, ransacReprojThreshold=10)[1].sum())
+
+
+def delf_matches(query: Sift, image: Sift, ratio_test: bool = False) -> Array:
+    """The index in the query and in the image of each putative match."""
+    tree = cKDTree(image.descriptors)
+    if ratio_test:
+        distances, rows = tree.query(query.descriptors, k=2)
+        kept, rows = distances[:, 0] < 0.9 * distances[:, 1], rows[:, 0]
+    else:
+        distances, rows = tree.query(query.descriptors, distance_upper_bound=0.9)
+        kept = distances < 0.9
+    return np.stack([np.flatnonzero(kept), rows[kept]], axis=1)
+
+
+def delf_inliers(query: Sift, image: Sift, matches: Array, seed: int = 0, homography: bool = False) -> int:
+    if len(matches) <= 3:
+        return 0
+    points = image.points[matches[:, 1]].astype(float), query.points[matches[:, 0]].astype(float)
+    model, size = (ProjectiveTransform, 4) if homography else (AffineTransform, 3)
+    with warnings.catch_warnings(action="ignore"):
+        inliers = ransac(points, model, size, residual_threshold=10, max_trials=1000, rng=seed)[1]
+    return 0 if inliers is None else int(inliers.sum())
+
+
+def delf_reference(query: Sift, image: Sift) -> int:
+    return delf_inliers(query, image, delf_matches(query, image))
 
 
 def magsac(query: Sift, image: Sift) -> tuple[Array | None, int]:

@@ -10,6 +10,7 @@ mod false_matches;
 mod features_file;
 mod fitting;
 mod header;
+mod maps;
 mod ranking;
 mod receptive;
 mod shared_sets;

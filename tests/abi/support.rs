@@ -50,7 +50,7 @@ impl Entry {
         )
     }
 
-    /// Chroma planes, which do not change the features, all point at the first.
+    /// Chroma planes, which only a network reads, all point at the first.
     pub fn pixels(format: c_int, (width, height): (u32, u32), stride: usize, bytes: Vec<u8>) -> Self {
         let (planes, strides) = ([bytes.as_ptr().cast(); 3], [stride, 0, 0]);
         let image = hz_image {
@@ -220,7 +220,7 @@ impl Handle {
         let mut out = null_mut();
         unsafe {
             check(hz_pair_verify(self.0, query.address(), gallery.address(), &raw mut out))?;
-            let hz_pair { similarity, inliers, transform, points, indices } = *out;
+            let hz_pair { similarity, inliers, transform, points, indices, .. } = *out;
             let points = std::slice::from_raw_parts(points.cast(), inliers as usize).to_vec();
             let indices = std::slice::from_raw_parts(indices.cast(), inliers as usize).to_vec();
             hz_pair_free(out);

@@ -40,6 +40,19 @@ int main() {
   CHECK(hz_features_create(&arrays, &features) == HZ_OK);
   hz_features_free(features);
 
+  hz_map map = HZ_MAP_INIT;
+  map.channels = 2;
+  map.height = 1;
+  map.width = 3;
+  map.data = target;
+  hz_level level = HZ_LEVEL_INIT;
+  level.input_width = 96;
+  level.input_height = 32;
+  level.local = &map;
+  CHECK(hz_maps_extract(handle, &level, 1, 96, 32, &features) == HZ_OK && hz_features_inspect(features, &info) == HZ_OK);
+  CHECK(info.count == 3 && info.keypoints[0] == 64 && info.global_length == 2);
+  hz_features_free(features);
+
   hz_fit_options options = HZ_FIT_OPTIONS_INIT;
   options.model = HZ_MODEL_SIMILARITY;
   hz_fit fit;

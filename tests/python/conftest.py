@@ -24,3 +24,8 @@ def data():
     if not folder.is_dir():
         pytest.skip(f"no public data sets in {folder}")
     return folder
+
+
+@pytest.fixture(scope="session")
+def hz(target):
+    return target / "release" / "hz"

@@ -8,20 +8,10 @@ import shutil
 import subprocess
 
 import pytest
+from support import run
 
 from abi import Entry, Handle
 from sets import RetrievalSet
-
-
-def run(*command, status=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300, **options)
-    assert done.returncode == status, done.stderr
-    return done
-
-
-@pytest.fixture
-def hz(target):
-    return target / "release" / "hz"
 
 
 @pytest.fixture
@@ -38,6 +28,7 @@ def folders(tmp_path, scenes):
 def evaluate(hz, folders, *options):
     figures = json.loads(run(hz, "eval", *folders, "--json", *options).stdout)
     assert set(figures.pop("seconds")) == {"extraction", "shortlist", "verification"}
+    assert set(figures.pop("before_verification")) == {"top1", "rank1", "map"}
     return figures
 
 
@@ -77,6 +68,13 @@ def test_the_command_the_demo_and_numpy_give_the_same_figures(target, hz, folder
     assert (figures["queries"], figures["top1"], figures["accepted"], figures["false_alarms"]) == (12, 8, 8, 2)
     assert demonstrate(target, folders, tmp_path / "out") == pytest.approx(figures)
     assert f"mAP           {figures['map'] * 100:.2f} %" in run(hz, "eval", *folders).stdout
+
+
+def test_the_figures_before_verification_are_those_of_shortlist_0(hz, scenes):
+    command = hz, "eval", scenes / "gallery", scenes / "query", "--json", "--set", "extract.max_features=25"
+    verified, plain = (json.loads(run(*command, "--set", f"shortlist={n}").stdout) for n in (9, 0))
+    assert verified["before_verification"] == {key: plain[key] for key in ("top1", "rank1", "map")}
+    assert verified["before_verification"]["map"] != verified["map"]
 
 
 def test_the_demo_copies_each_top_20_and_replaces_only_its_own_output(target, scenes, tmp_path):

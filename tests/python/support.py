@@ -1,0 +1,74 @@
+"""Helpers, and networks with random weights that are small enough to make on the spot."""
+
+import subprocess
+
+import numpy as np
+from safetensors.numpy import save_file
+
+
+def run(*command, status=0, **options):
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300, **options)
+    assert done.returncode == status, done.stderr
+    return done
+
+
+def unit(rows):
+    return rows / np.linalg.norm(rows, axis=-1, keepdims=True)
+
+
+def saved(folder, weights):
+    folder.mkdir(parents=True, exist_ok=True)
+    save_file({name: np.ascontiguousarray(values) for name, values in weights.items()}, folder / "model.safetensors")
+    return folder
+
+
+def batch_norm(rng, name, channels, gain=1.0):
+    ranges = {
+        "weight": (0.8 * gain, 1.2 * gain),
+        "bias": (-0.1, 0.1),
+        "running_mean": (-0.2, 0.2),
+        "running_var": (0.5, 2),
+    }
+    return {f"{name}.{part}": rng.uniform(*limits, channels).astype("f4") for part, limits in ranges.items()}
+
+
+def random_resnet(blocks=(1, 1, 1, 1), bottleneck=True, seed=0):
+    rng, weights = np.random.default_rng(seed), {"fc.weight": np.zeros((2, 2), "f4")}
+
+    def add(convolution, norm, inputs, outputs, side, gain=1.0):
+        kernel = rng.normal(0, (2 / (inputs * side * side)) ** 0.5, (outputs, inputs, side, side))
+        weights.update({f"{convolution}.weight": kernel.astype("f4"), **batch_norm(rng, norm, outputs, gain)})
+
+    add("conv1", "bn1", 3, inputs := 8, 7)
+    for stage, count in enumerate(blocks):
+        width = 8 << stage
+        steps = [(width, 1), (width, 3), (4 * width, 1)] if bottleneck else [(width, 3), (width, 3)]
+        for block in (f"layer{stage + 1}.{index}" for index in range(count)):
+            if inputs != steps[-1][0]:
+                add(f"{block}.downsample.0", f"{block}.downsample.1", inputs, steps[-1][0], 1)
+            for step, (outputs, side) in enumerate(steps, 1):
+                add(f"{block}.conv{step}", f"{block}.bn{step}", inputs, outputs, side, 0.3 if step == len(steps) else 1)
+                inputs = outputs
+    return weights
+
+
+def random_dinov2(width=128, layers=2):
+    rng = np.random.default_rng(0)
+    shapes = {"embeddings.cls_token": (1, 1, width), "embeddings.position_embeddings": (1, 1 + 7 * 7, width)}
+    modules = {"embeddings.patch_embeddings.projection": (width, 3, 14, 14), "layernorm": (width,)}
+    for layer in (f"encoder.layer.{index}" for index in range(layers)):
+        square = (
+            "attention.attention.query",
+            "attention.attention.key",
+            "attention.attention.value",
+            "attention.output.dense",
+        )
+        modules |= {f"{layer}.{name}": (width, width) for name in square}
+        modules |= {f"{layer}.mlp.fc1": (2 * width, width), f"{layer}.mlp.fc2": (width, 2 * width)}
+        modules |= {f"{layer}.norm{index}": (width,) for index in (1, 2)}
+        shapes |= {f"{layer}.layer_scale{index}.lambda1": (width,) for index in (1, 2)}
+    weights = {name: rng.normal(0, 0.5, shape) for name, shape in shapes.items()}
+    for name, shape in modules.items():
+        weights[f"{name}.weight"] = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape)
+        weights[f"{name}.bias"] = rng.normal(0, 0.1, shape[0])
+    return {name: values.astype("f4") for name, values in weights.items()}
