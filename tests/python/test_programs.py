@@ -71,7 +71,7 @@ def test_the_command_the_demo_and_numpy_give_the_same_figures(target, hz, folder
 
 
 def test_the_figures_before_verification_are_those_of_shortlist_0(hz, scenes):
-    command = hz, "eval", scenes / "gallery", scenes / "query", "--json", "--set", "extract.max_features=25"
+    command = hz, "eval", scenes / "gallery", scenes / "query", "--json", "--set", "extract.max_features=12"
     verified, plain = (json.loads(run(*command, "--set", f"shortlist={n}").stdout) for n in (9, 0))
     assert verified["before_verification"] == {key: plain[key] for key in ("top1", "rank1", "map")}
     assert verified["before_verification"]["map"] != verified["map"]
