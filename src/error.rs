@@ -28,11 +28,12 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    is_general: bool,
 }
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), is_general: kind == ErrorKind::Config }
     }
 
     pub fn kind(&self) -> ErrorKind {
@@ -42,7 +43,17 @@ impl Error {
     /// Names the argument, entry or path that the error is about.
     #[must_use]
     pub fn about(self, subject: impl Display) -> Self {
-        Self::new(self.kind, format_args!("{subject}: {}", self.message))
+        Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    /// Whether every entry would meet it, so that a batch has no reason to go on.
+    pub(crate) fn is_general(&self) -> bool {
+        self.is_general
+    }
+
+    #[cfg(feature = "network")]
+    pub(crate) fn general(self) -> Self {
+        Self { is_general: true, ..self }
     }
 }
 

@@ -28,7 +28,12 @@ mod extract;
 
 mod rank;
 
+mod gallery;
+
 pub mod evaluate;
+
+#[cfg(feature = "codecs")]
+pub mod draw;
 
 mod engine;
 
@@ -36,13 +41,17 @@ mod engine;
 pub mod ffi;
 
 pub use describe::{Pca, PcaOptions, Whitening, gem};
-pub use engine::{Config, Engine, Entry, FrameLayout, NewFile, Profile, Shortlist, import_pca, save};
+pub use engine::{
+    Config, Engine, Enrolled, Entry, Found, FrameLayout, Gallery, NewFile, Profile, Shortlist, import_pca,
+    save,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use extract::{
     Constant, DenseOptions, Layer, Layout, NetworkOptions, OnnxOptions, Precision, ReceptiveField,
     SiftOptions, dense,
 };
 pub use features::Features;
+pub use gallery::{Item, MAX_TEXT_BYTES};
 pub use matching::Search;
 pub use rank::{DelfOptions, Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
 

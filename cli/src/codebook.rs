@@ -1,11 +1,11 @@
 //! `hz codebook`: learns a codebook from a user's images, or makes one of DELF's parameters.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hz_rerank::{Engine, NewFile, Profile, Whitening, import_pca};
 
+use crate::output::{Name, Output};
 use crate::{folders, progress};
 
 /// Learns a codebook from images, or imports DELF's PCA
@@ -43,7 +43,7 @@ pub struct Args {
     dimensions: Option<usize>,
 }
 
-pub fn run(engine: &Engine, args: &Args) -> Result<()> {
+pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     // A path that cannot be written should fail now, not after the learning.
     drop(NewFile::new(&args.out)?);
     let (codebook, source) = match args.mean.as_ref().zip(args.projection.as_ref()) {
@@ -54,7 +54,11 @@ pub fn run(engine: &Engine, args: &Args) -> Result<()> {
         None => learn(engine, args)?,
     };
     NewFile::new(&args.out)?.commit(&codebook)?;
-    Ok(writeln!(std::io::stdout(), "wrote {} from {source}", args.out.display())?)
+    let file = Name::of(&args.out);
+    output.print(
+        &serde_json::json!({ "file": file, "source": source }),
+        format_args!("wrote {file} from {source}"),
+    )
 }
 
 /// The bytes of the file, and what it was learned from.

@@ -1,45 +1,80 @@
 //! The `hz` command.
 
 mod codebook;
+mod enroll;
 mod eval;
+mod export;
+mod extract;
 mod folders;
+mod galleries;
+mod info;
+mod output;
+mod pair;
 mod progress;
 mod receptive_field;
+mod remove;
+mod search;
 mod settings;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+use output::{Output, SomeFailed};
 
 /// Finds the gallery images that show the same object or place as a query, and proves it by geometry.
 #[derive(Parser)]
 #[command(name = "hz", version)]
+#[command(after_help = "Example:\n  hz enroll photos.hz photos/\n  hz search photos.hz query.jpg\n\n\
+    The exit status is 1 after an error, and 3 if the work was done except for the files or ids that are listed.")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
     settings: settings::Settings,
+    #[command(flatten)]
+    output: Output,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    Enroll(enroll::Args),
+    Search(search::Args),
+    Match(pair::Args),
     Eval(eval::Args),
+    Extract(extract::Args),
+    Remove(remove::Args),
+    Info(info::Args),
+    Export(export::Args),
     Codebook(codebook::Args),
     ReceptiveField(receptive_field::Args),
 }
 
-fn main() -> ExitCode {
-    let Cli { command, settings } = Cli::parse();
-    let result = settings.engine().and_then(|engine| match command {
-        Command::Eval(args) => eval::run(&engine, &args),
-        Command::Codebook(args) => codebook::run(&engine, &args),
-        Command::ReceptiveField(args) => receptive_field::run(&engine, &args),
-    });
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("hz: {error:#}");
-            ExitCode::FAILURE
-        }
+fn run(Cli { command, settings, output }: Cli) -> Result<()> {
+    match command {
+        Command::Enroll(args) => enroll::run(&settings, output, &args),
+        Command::Search(args) => search::run(&settings, output, &args),
+        Command::Match(args) => pair::run(&settings.engine()?, output, &args),
+        Command::Eval(args) => eval::run(&settings, output, &args),
+        Command::Extract(args) => extract::run(&settings, output, &args),
+        Command::Remove(args) => remove::run(&settings, output, &args),
+        Command::Info(args) => info::run(&settings, output, &args),
+        Command::Export(args) => export::run(&settings, output, &args),
+        Command::Codebook(args) => codebook::run(&settings.engine()?, output, &args),
+        Command::ReceptiveField(args) => receptive_field::run(&settings.engine()?, output, &args),
     }
+}
+
+fn main() -> ExitCode {
+    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    // A reader such as `head` has seen all that it wants.
+    if error
+        .downcast_ref::<std::io::Error>()
+        .is_some_and(|cause| cause.kind() == std::io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    eprintln!("hz: {error:#}");
+    ExitCode::from(if error.is::<SomeFailed>() { 3 } else { 1 })
 }

@@ -1,9 +1,9 @@
 //! `hz receptive-field`: what each cell of a network's feature map sees.
 
-use std::io::Write;
-
 use anyhow::{Context, Result};
 use hz_rerank::{Engine, Layer, ReceptiveField};
+
+use crate::output::Output;
 
 /// Computes the receptive field of a network's feature map from its layers
 #[derive(clap::Args)]
@@ -18,9 +18,6 @@ pub struct Args {
     /// The image's width, to get the feature map's too
     #[arg(long, value_name = "PIXELS", requires = "layers")]
     input: Option<u32>,
-    /// Prints JSON
-    #[arg(long)]
-    json: bool,
 }
 
 fn parse(text: &str) -> Result<(u16, Layer)> {
@@ -32,7 +29,7 @@ fn parse(text: &str) -> Result<(u16, Layer)> {
     Ok((repeats, Layer { kernel, stride, padding }))
 }
 
-pub fn run(engine: &Engine, args: &Args) -> Result<()> {
+pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     let layers: Vec<_> =
         args.layers.iter().flat_map(|&(repeats, layer)| std::iter::repeat_n(layer, repeats.into())).collect();
     let field @ ReceptiveField { size, stride, padding, output_width } = if args.layers.is_empty() {
@@ -41,10 +38,5 @@ pub fn run(engine: &Engine, args: &Args) -> Result<()> {
         ReceptiveField::of(&layers, args.input)?
     };
     let width = output_width.map(|cells| format!(", output width {cells}")).unwrap_or_default();
-    let text = if args.json {
-        serde_json::to_string(&field)?
-    } else {
-        format!("size {size}, stride {stride}, padding {padding}{width}")
-    };
-    Ok(writeln!(std::io::stdout(), "{text}")?)
+    output.print(&field, format_args!("size {size}, stride {stride}, padding {padding}{width}"))
 }

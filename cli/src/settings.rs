@@ -1,9 +1,9 @@
 //! The library's configuration, from `--config` and `--set`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hz_rerank::{Config, Engine};
+use hz_rerank::{Config, Engine, Gallery};
 use toml::{Table, Value};
 
 #[derive(clap::Args)]
@@ -18,20 +18,24 @@ pub struct Settings {
 
 impl Settings {
     pub fn engine(&self) -> Result<Engine> {
+        Ok(Engine::new(Config::from_table(self.keys()?)?)?)
+    }
+
+    pub fn gallery(&self, path: &Path, create: bool) -> Result<Gallery> {
+        Ok(Gallery::open(path, self.keys()?, create)?)
+    }
+
+    fn keys(&self) -> Result<Table> {
         let mut table = Table::new();
         if let Some(path) = &self.config {
-            let read = || -> Result<Table> {
-                let text = std::fs::read_to_string(path)?;
-                // Checked on its own, so that an error points at the line in the user's file.
-                Config::from_toml(&text)?;
-                Ok(text.parse()?)
-            };
+            let read = || -> Result<Table> { Ok(Config::keys_of(&std::fs::read_to_string(path)?)?) };
             table = read().with_context(|| path.display().to_string())?;
         }
         for assignment in &self.set {
             set(&mut table, assignment).with_context(|| format!("--set {assignment}"))?;
         }
-        Ok(Engine::new(Config::from_table(table).context("--set")?)?)
+        Config::from_table(table.clone()).context("--set")?;
+        Ok(table)
     }
 }
 

@@ -59,14 +59,15 @@ pub(crate) fn signature(
 }
 
 /// In how many of a gallery's images each word stands.
+#[derive(Default)]
 pub(crate) struct Frequencies {
-    images: usize,
-    counts: Vec<u32>,
+    pub images: usize,
+    pub counts: Vec<u32>,
 }
 
 impl Frequencies {
-    pub fn new<'a>(vocabulary: &Vocabulary, signatures: impl Iterator<Item = &'a Signature>) -> Self {
-        let mut frequencies = Self { images: 0, counts: vec![0; vocabulary.words()] };
+    pub fn new<'a>(words: usize, signatures: impl Iterator<Item = &'a Signature>) -> Self {
+        let mut frequencies = Self { images: 0, counts: vec![0; words] };
         for signature in signatures {
             frequencies.images += 1;
             for &word in &signature.words {
@@ -94,7 +95,7 @@ pub(crate) struct Probe {
     /// For each Hamming distance.
     selectivity: [u32; 33],
     weight: f32,
-    words: usize,
+    words: Vec<u16>,
 }
 
 impl Probe {
@@ -108,7 +109,7 @@ impl Probe {
         }
         let selectivity =
             std::array::from_fn(|bits| ((1.0 - bits as f32 / UNRELATED_BITS).max(0.0).powi(3) * ONE) as u32);
-        Self { cpu, table, selectivity, weight: total, words: query.words.len() }
+        Self { cpu, table, selectivity, weight: total, words: query.words.clone() }
     }
 
     /// From 0, with no word in common, to about 1 for the same image.
@@ -116,13 +117,32 @@ impl Probe {
         let mut sum = 0u64;
         dispatch!(self.cpu, _ => for (&word, &signs) in image.words.iter().zip(&image.signs) {
             let (query_signs, weight) = self.table.get(usize::from(word)).copied().unwrap_or_default();
-            sum += u64::from(weight * self.selectivity[(signs ^ query_signs).count_ones() as usize]);
+            sum += self.term(weight, signs ^ query_signs);
         });
+        self.normalise(sum, image.words.len())
+    }
+
+    /// Each of the query's words, with its signs and weight.
+    pub fn words(&self) -> impl Iterator<Item = (usize, u32, u32)> {
+        self.words
+            .iter()
+            .map(|&word| usize::from(word))
+            .map(|word| (word, self.table[word].0, self.table[word].1))
+    }
+
+    /// What a shared word adds, given the bits in which its signs differ.
+    #[inline(always)]
+    pub fn term(&self, weight: u32, difference: u32) -> u64 {
+        u64::from(weight * self.selectivity[difference.count_ones() as usize])
+    }
+
+    /// The score of an image with so many words, from the sum of its terms.
+    pub fn normalise(&self, sum: u64, image_words: usize) -> f32 {
         if sum == 0 {
             return 0.0;
         }
-        let mean_weight = self.weight / self.words as f32;
-        let sizes = (self.words as f32 / QUERY_WORDS as f32 * image.words.len() as f32).sqrt();
+        let mean_weight = self.weight / self.words.len() as f32;
+        let sizes = (self.words.len() as f32 / QUERY_WORDS as f32 * image_words.max(1) as f32).sqrt();
         sum as f32 / (ONE * mean_weight * sizes)
     }
 }

@@ -8,10 +8,6 @@ use crate::simd::{Codes, Cpu};
 
 const FILE: Container = Container { name: "codebook", magic: *b"\x89HZCODE\n", version: 1 };
 
-/// Made by `make codebook`; `docs/method.md` names its sources. Once released it never changes, since
-/// stored features are comparable only under the codebook that made them.
-static BUILTIN: &[u8] = include_bytes!("builtin.codebook");
-
 pub struct Codebook {
     pub(crate) projection: Projection,
     pub(crate) vocabulary: Vocabulary,
@@ -20,8 +16,10 @@ pub struct Codebook {
 }
 
 impl Codebook {
-    pub(crate) fn builtin(cpu: Cpu) -> Result<Self> {
-        Self::from_bytes(cpu, BUILTIN)
+    /// Made by `make codebook`; `docs/method.md` names its sources. Once released it never changes, since
+    /// stored features are comparable only under the codebook that made them.
+    pub(crate) fn builtin_file() -> &'static [u8] {
+        include_bytes!("builtin.codebook")
     }
 
     pub(crate) fn from_bytes(cpu: Cpu, bytes: &[u8]) -> Result<Self> {

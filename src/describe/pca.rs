@@ -110,9 +110,9 @@ impl Pca {
     ) -> Result<Self> {
         let (inputs, given) = (mean.len(), values.len());
         ensure!(
-            inputs > 0 && given % inputs == 0,
+            inputs > 0 && given > inputs && given % inputs == 0,
             Format,
-            "the projection's {given} values do not make rows as long as the mean, which has {inputs}"
+            "the projection's {given} values do not make several rows as long as the mean, which has {inputs}"
         );
         let (rows, outputs) = (given / inputs, dimensions.unwrap_or(given / inputs));
         ensure!(

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::error::{Error, Result, check_range, error};
+use crate::error::{Error, Result, check_range, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::image::PixelFormat;
 use crate::rank::{DelfOptions, VerifyOptions};
@@ -17,6 +17,8 @@ const MAX_THREADS: usize = 1024;
 pub enum Profile {
     #[default]
     Builtin,
+    /// `Builtin` with a quarter of the features, for firmware and very large galleries.
+    Compact,
     /// `Builtin`, with a network's global descriptor fused into the shortlist.
     Hybrid,
     /// A network's local and global features, and the DELF rule.
@@ -86,7 +88,7 @@ impl Config {
             shortlist: 100,
             global_weight: 0.08,
             codebook: None,
-            extract: SiftOptions::default(),
+            extract: if profile == Profile::Compact { SiftOptions::COMPACT } else { SiftOptions::default() },
             verify: VerifyOptions::default(),
             delf: DelfOptions { always: profile == Profile::Delg, ..DelfOptions::default() },
             dense: DenseOptions::default(),
@@ -102,8 +104,13 @@ impl Config {
 
     /// The defaults of the profile that the text names, with its other keys laid over them.
     pub fn from_toml(text: &str) -> Result<Self> {
-        // Read as it stands first, so that an error points at its line.
-        toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(invalid).and_then(Self::from_table)
+        Self::keys_of(text).and_then(Self::from_table)
+    }
+
+    /// The keys that a text sets.
+    pub fn keys_of(text: &str) -> Result<Table> {
+        // Read as a configuration first, so that an error points at its line.
+        toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(invalid)
     }
 
     pub fn from_table(keys: Table) -> Result<Self> {
@@ -114,12 +121,7 @@ impl Config {
             defaults.network.scales = vec![1.0];
         }
         let mut table = Table::try_from(defaults).map_err(invalid)?;
-        for (key, value) in keys {
-            match (table.get_mut(&key), value) {
-                (Some(Value::Table(section)), Value::Table(keys)) => section.extend(keys),
-                (_, value) => _ = table.insert(key, value),
-            }
-        }
+        overlay(&mut table, keys);
         table.try_into().map_err(invalid)
     }
 
@@ -139,6 +141,14 @@ impl Config {
         self.dense.check()?;
         self.network.check()?;
         self.onnx.check()?;
+        let is_idle = matches!(self.profile, Profile::Builtin | Profile::Compact);
+        ensure!(
+            !is_idle
+                || self.network.model == NetworkOptions::default().model
+                    && self.onnx == OnnxOptions::default(),
+            Config,
+            "network.model or [onnx] is set, but this profile runs no network; set profile to \"delg\" or \"hybrid\""
+        );
         if let Some(FrameLayout { width, height, format, stride }) = self.frames {
             format.span(width, height, stride).map_err(|cause| error!(Config, "frames: {cause}"))?;
         }
@@ -146,6 +156,15 @@ impl Config {
     }
 }
 
-fn invalid(cause: impl std::fmt::Display) -> Error {
+pub(super) fn overlay(table: &mut Table, keys: Table) {
+    for (key, value) in keys {
+        match (table.get_mut(&key), value) {
+            (Some(Value::Table(section)), Value::Table(keys)) => section.extend(keys),
+            (_, value) => _ = table.insert(key, value),
+        }
+    }
+}
+
+pub(super) fn invalid(cause: impl std::fmt::Display) -> Error {
     error!(Config, "configuration: {}", cause.to_string().trim_end())
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{File, Metadata};
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -63,6 +63,14 @@ impl OpenFile {
         None
     }
 
+    /// The whole file, if its first bytes are `wanted`.
+    pub fn read_if(path: &Path, wanted: impl FnOnce(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
+        let (mut file, mut first) = (Self::new(path)?, Vec::new());
+        (&mut file.file).take(8).read_to_end(&mut first)?;
+        file.file.rewind()?;
+        wanted(&first).then(|| file.read()).transpose()
+    }
+
     pub fn read(self) -> Result<Vec<u8>> {
         let (mut bytes, length) = (Vec::new(), self.metadata.len());
         bytes
@@ -96,8 +104,12 @@ impl<'a> NewFile<'a> {
     }
 
     pub fn commit(self, bytes: &[u8]) -> Result<()> {
+        self.commit_with(|file| Ok(file.write_all(bytes)?))
+    }
+
+    pub fn commit_with(self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
         let Self { mut file, path } = self;
-        file.write_all(bytes).and_then(|()| file.commit()).map_err(|error| unwritable(path, error.into()))
+        write(&mut file).and_then(|()| Ok(file.commit()?)).map_err(|error| unwritable(path, error))
     }
 }
 

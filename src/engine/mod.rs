@@ -5,11 +5,15 @@ mod config;
 mod delf;
 mod entry;
 mod files;
+mod gallery;
 #[cfg(feature = "hub")]
 mod hub;
 #[cfg(feature = "network")]
 mod models;
+#[cfg(feature = "codecs")]
+mod pictures;
 mod resolve;
+mod setup;
 mod train;
 #[cfg(feature = "network")]
 mod whiten;
@@ -18,11 +22,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+
 pub use config::{Config, FrameLayout, Profile};
 pub use delf::{import_pca, save};
 pub use entry::Entry;
 pub use files::NewFile;
 pub(crate) use files::load;
+pub use gallery::{Enrolled, Found, Gallery};
 
 use crate::describe::{Codebook, Whitening};
 use crate::error::{Result, ensure};
@@ -30,7 +37,7 @@ use crate::extract::dense::{Attention, Level};
 use crate::extract::{Dense, Reduction, Sift};
 use crate::features::Features;
 use crate::image::Image;
-use crate::rank::{self, Hit, Index, PairReport, Query, Scores, Verifier};
+use crate::rank::{self, Candidates, Hit, PairReport, Query, Scan, Scores, Verifier};
 use crate::simd::Cpu;
 use crate::workers::{Pool, Workers};
 use cache::Cache;
@@ -48,9 +55,34 @@ pub struct Shortlist<'a> {
     pub junk: &'a [usize],
 }
 
+/// The files that a configuration names, or a gallery carries; empty for none.
+struct Files {
+    codebook: Bytes,
+    attention: Bytes,
+}
+
+impl Files {
+    fn named_by(config: &Config) -> Result<Self> {
+        let read = |key, path: &Option<std::path::PathBuf>| {
+            let not_empty = |bytes: &[u8]| {
+                ensure!(!bytes.is_empty(), Format, "the file is empty");
+                Ok(Bytes::copy_from_slice(bytes))
+            };
+            path.as_ref().map(|path| load(key, path, not_empty)).transpose()
+        };
+        let builtin = if config.profile == Profile::Delg { &[] } else { Codebook::builtin_file() };
+        let codebook = read("codebook", &config.codebook)?.unwrap_or(Bytes::from_static(builtin));
+        Ok(Self {
+            codebook,
+            attention: read("dense.attention", &config.dense.attention)?.unwrap_or_default(),
+        })
+    }
+}
+
 /// Any number of threads may share an engine.
 pub struct Engine {
     config: Config,
+    files: Files,
     cpu: Cpu,
     codebook: Codebook,
     sift: Sift,
@@ -67,23 +99,43 @@ pub struct Engine {
 
 impl Engine {
     pub fn new(config: Config) -> Result<Self> {
+        Files::named_by(&config).and_then(|files| Self::with_files(config, files))
+    }
+
+    fn with_files(config: Config, files: Files) -> Result<Self> {
         config.check()?;
         let cpu = Cpu::choose()?;
-        let (mut codebook, mut reduction) = (None, Reduction::default());
-        if let Some(path) = &config.codebook {
-            load("codebook", path, |bytes| match Whitening::is_file(bytes) {
-                true => Whitening::from_bytes(bytes).map(|whitening| reduction = Reduction::new(whitening)),
-                false => Codebook::from_bytes(cpu, bytes).map(|read| codebook = Some(read)),
-            })?;
-        }
+        let blame = |key, path: &Option<std::path::PathBuf>, error: crate::Error| match path {
+            Some(path) => Entry::Path(path).blame(key, error),
+            None => error.about(key),
+        };
+        let (codebook, reduction) = match &files.codebook[..] {
+            [] => (Codebook::builtin_file(), Ok(Reduction::default())),
+            pca if Whitening::is_file(pca) => {
+                (Codebook::builtin_file(), Whitening::from_bytes(pca).map(Reduction::new))
+            }
+            _ if config.profile == Profile::Delg => (
+                &[][..],
+                Err(crate::error::error!(
+                    Config,
+                    "not a PCA codebook, which profile delg needs; learn one under that profile"
+                )),
+            ),
+            codebook => (codebook, Ok(Reduction::default())),
+        };
+        let both = reduction.and_then(|reduction| Ok((Codebook::from_bytes(cpu, codebook)?, reduction)));
+        let (codebook, reduction) = both.map_err(|error| blame("codebook", &config.codebook, error))?;
         let attention =
-            config.dense.attention.as_ref().map(|path| load("dense.attention", path, Attention::from_bytes));
+            (!files.attention.is_empty()).then(|| Attention::from_bytes(&files.attention)).transpose();
+        let attention =
+            attention.map_err(|error| blame("dense.attention", &config.dense.attention, error))?;
         let (options, max_features) = (config.dense.clone(), config.extract.max_features);
         let engine = Self {
             cpu,
-            codebook: codebook.map_or_else(|| Codebook::builtin(cpu), Ok)?,
+            codebook,
+            files,
             sift: Sift::new(cpu, config.extract.clone()),
-            dense: Dense { options, max_features, attention: attention.transpose()? },
+            dense: Dense { options, max_features, attention },
             reduction,
             #[cfg(feature = "network")]
             network: models::Lazy::default(),
@@ -101,7 +153,11 @@ impl Engine {
 
     /// Whether images go through a network, which looks at their chroma planes too.
     pub(crate) fn sees_colour(&self) -> bool {
-        self.config.profile != Profile::Builtin
+        matches!(self.config.profile, Profile::Hybrid | Profile::Delg)
+    }
+
+    fn words(&self) -> usize {
+        self.codebook.vocabulary.words()
     }
 
     pub fn config(&self) -> &Config {
@@ -137,7 +193,7 @@ impl Engine {
 
     fn extract_image(&self, workers: Workers, image: &Image) -> Result<Features> {
         match self.config.profile {
-            Profile::Builtin => self.sift.extract(workers, image, &self.codebook),
+            Profile::Builtin | Profile::Compact => self.sift.extract(workers, image, &self.codebook),
             #[cfg(feature = "network")]
             _ => self.extract_with_network(workers, image),
             #[cfg(not(feature = "network"))]
@@ -158,41 +214,70 @@ impl Engine {
         })
     }
 
+    /// The same, with an error for each entry that cannot be read.
+    pub fn extract_each(
+        &self,
+        entries: &[Entry],
+        progress: impl Fn() + Sync,
+    ) -> Result<Vec<Result<Arc<Features>>>> {
+        self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            each_readable(workers, entries, &progress, |workers, entry| resolver.query(workers, entry))
+        })
+    }
+
     /// For each query, the best `top_k` of the gallery, best first.
     pub fn rerank(&self, queries: &[Entry], gallery: &[Entry], top_k: usize) -> Result<Vec<Vec<Hit>>> {
         let Some(first_query) = queries.first() else { return Ok(Vec::new()) };
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            let prepare = |workers, entry: &Entry| {
-                let features = resolver.query(workers, entry)?;
-                self.timed(SHORTLIST, || Query::new(self.cpu, workers, &self.codebook, features))
-            };
+            let prepare = |workers, entry: &Entry| self.query(workers, &resolver, entry);
             // Both begin with steps that one thread must take, so a lone query overlaps with its gallery.
-            let (index, first_query) = workers.join(
+            let (scan, first_query) = workers.join(
                 || {
                     let features = each(workers, "gallery", gallery, |workers, _, entry| {
                         resolver.gallery(workers, entry)
                     });
-                    features.map(|features| Index::new(self.cpu, &self.codebook, features))
+                    features.map(|features| Scan::new(self.words(), features))
                 },
                 || prepare(workers, first_query),
             );
-            let index = index?;
+            let scan = scan?;
+            let search = |workers, query: &Query| {
+                self.search(workers, query, &scan, |index| Ok(scan.gallery[index].clone()), top_k)
+            };
             each(workers, "query", queries, |workers, place, entry| match place {
-                0 => self.search(workers, first_query.as_ref().map_err(Clone::clone)?, &index, top_k),
-                _ => self.search(workers, &prepare(workers, entry)?, &index, top_k),
+                0 => search(workers, first_query.as_ref().map_err(Clone::clone)?),
+                _ => search(workers, &prepare(workers, entry)?),
             })
         })
     }
 
-    fn search(&self, workers: Workers, query: &Query, index: &Index, top_k: usize) -> Result<Vec<Hit>> {
+    fn query(&self, workers: Workers, resolver: &Resolver, entry: &Entry) -> Result<Query> {
+        let features = resolver.query(workers, entry)?;
+        self.timed(SHORTLIST, || Query::new(self.cpu, workers, &self.codebook, features))
+    }
+
+    /// `features` is asked only for the candidates on the shortlist.
+    fn search(
+        &self,
+        workers: Workers,
+        query: &Query,
+        candidates: &impl Candidates,
+        features: impl Fn(usize) -> Result<Arc<Features>> + Sync,
+        top_k: usize,
+    ) -> Result<Vec<Hit>> {
         let (scores, verifier) = workers.join(
-            || self.timed(SHORTLIST, || index.scores(workers, query, self.config.global_weight as f32)),
+            || {
+                self.timed(SHORTLIST, || {
+                    query.scores(self.cpu, workers, candidates, self.config.global_weight as f32)
+                })
+            },
             || self.verifier(&query.features),
         );
         let scores = scores?;
         let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
-        let verify = |candidate: usize| verifier.verdict(&index.gallery[candidate]);
+        let verify = |candidate: usize| verifier.verdict(&*features(candidate)?);
         self.timed(VERIFICATION, || {
             rank::rank(workers, &scores, shortlist.as_deref(), top_k, &verifier, verify)
         })
@@ -263,6 +348,21 @@ impl Engine {
         self.clocks[clock].fetch_add(start.elapsed().as_nanos() as u64, Ordering::Relaxed);
         result
     }
+}
+
+/// Runs a job for each item. An error that is not the fault of an item, as a model that cannot be had, ends all.
+fn each_readable<I: Send, T: Send>(
+    workers: Workers,
+    items: impl IntoIterator<Item = I, IntoIter: ExactSizeIterator>,
+    progress: impl Fn() + Sync,
+    job: impl Fn(Workers, I) -> Result<T> + Sync,
+) -> Result<Vec<Result<T>>> {
+    let items = items.into_iter();
+    let inner = workers.within(items.len());
+    workers.try_map(items, |item| match (job(inner, item), progress()).0 {
+        Err(error) if error.is_general() => Err(error),
+        result => Ok(result),
+    })
 }
 
 /// Runs a job for each entry of the array `name`, and names the entry in its error.

@@ -56,7 +56,7 @@ impl Engine {
         if let Some(loaded) = &*slot {
             return Ok(loaded.clone());
         }
-        let loaded = apart(|| self.load());
+        let loaded = apart(|| self.load()).map_err(crate::Error::general);
         let loaded = loaded.map_err(|error| {
             error.about(format_args!("network.model ({})", self.config.network.model.display()))
         })?;
@@ -80,9 +80,9 @@ impl Engine {
             "the codebook was learned from another network or stage; run `hz codebook` under this configuration"
         );
         if reduction.whitening == Whitening::default() {
-            let mut builtin = Whitening::from_bytes(BUILTIN)?;
+            let mut builtin = builtin_for(&network)?;
             builtin.local = builtin.local.and_then(|pca| pca.leading(dense.dimensions));
-            if builtin.network == Some(network.weights) && builtin.local.is_some() {
+            if builtin.local.is_some() {
                 reduction = Reduction::new(builtin);
             }
         }
@@ -106,15 +106,23 @@ impl Engine {
         ensure!(
             self.sees_colour(),
             Config,
-            "profile builtin has no network; give its layers, or another profile"
+            "this profile has no network; give its layers, or profile delg or hybrid"
         );
-        Ok(self.loaded()?.network.field())
+        let (loaded, file) = (self.loaded()?, locate(&self.config.network)?);
+        ensure!(!is_onnx(&file), Config, "an ONNX file does not tell its field; give its layers");
+        Ok(loaded.network.field())
     }
 
     /// The time spent inside the network. Images that ran side by side each count in full.
     pub fn time_in_network(&self) -> Duration {
         self.network.slot().as_ref().map(|loaded| loaded.network.runtime.time_spent()).unwrap_or_default()
     }
+}
+
+/// Empty for any network but the default.
+pub(super) fn builtin_for(network: &Network) -> Result<Whitening> {
+    Whitening::from_bytes(BUILTIN)
+        .map(|builtin| if builtin.network == Some(network.weights) { builtin } else { Whitening::default() })
 }
 
 fn is_onnx(path: &Path) -> bool {

@@ -2,12 +2,15 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use twox_hash::XxHash3_128;
+
 use super::cache::{Origin, Visit};
 use super::entry::{content_hash, delf_hash};
 use super::files::{OpenFile, Stamp};
 use super::{Engine, Entry, delf};
 use crate::error::{Result, ensure};
 use crate::features::Features;
+use crate::gallery::Provenance;
 use crate::image::{Image, Source};
 use crate::workers::Workers;
 
@@ -40,43 +43,81 @@ impl<'a> Resolver<'a> {
         Ok(features)
     }
 
+    /// `None` if the entry is the one that is `known`, which for a file its stamp may tell without reading it.
+    pub fn unless_known(
+        &self,
+        workers: Workers,
+        entry: &Entry,
+        known: Option<Provenance>,
+    ) -> Result<Option<(Arc<Features>, Provenance)>> {
+        let Provenance { content, stamp } = known.unwrap_or_default();
+        let hashed = |stamp: &Stamp| XxHash3_128::oneshot(bytemuck::bytes_of(stamp));
+        let by_stamp = |found: &Stamp| (hashed(found) == stamp).then_some(None);
+        self.visit(workers, entry, by_stamp, |origin, make| {
+            let found = origin.map(|Origin { hash, stamp }| Provenance {
+                content: hash,
+                stamp: stamp.as_ref().map_or(0, hashed),
+            });
+            if found.is_some_and(|found| found.content == content) {
+                return Ok(None);
+            }
+            Ok(Some((make()?, found.unwrap_or_default())))
+        })
+    }
+
     fn resolve(&self, workers: Workers, entry: &Entry) -> Result<Resolved> {
-        match entry {
-            Entry::Features(features) => Ok((features.clone(), None)),
-            Entry::Image(image) => self.by_content(workers, image, None),
+        let by_stamp = |stamp: &Stamp| self.cache.by_stamp(stamp).map(|features| (features, None));
+        self.visit(workers, entry, by_stamp, |origin, make| {
+            match origin.and_then(|origin| self.cache.by_hash(origin.hash)) {
+                Some(features) => Ok((features, origin.filter(|origin| origin.stamp.is_some()))),
+                None => Ok((make()?, origin)),
+            }
+        })
+    }
+
+    /// Offers a file's stamp to `by_stamp`. Failing that, gives `by_content` the entry's origin, unless it
+    /// is features already, and a way to make its features.
+    fn visit<T>(
+        &self,
+        workers: Workers,
+        entry: &Entry,
+        by_stamp: impl FnOnce(&Stamp) -> Option<T>,
+        by_content: impl FnOnce(Option<Origin>, &dyn Fn() -> Result<Arc<Features>>) -> Result<T>,
+    ) -> Result<T> {
+        let (bytes, encoded);
+        let (image, stamp) = match entry {
+            Entry::Features(features) => return by_content(None, &|| Ok(features.clone())),
+            Entry::Image(image) => (image, None),
             // Two files make this entry, so no one stamp can stand for it.
             Entry::Path(path) if delf::is_delf(path) => {
                 let [local, global] = delf::read(path)?;
-                self.cached(Origin { hash: delf_hash(&local, &global), stamp: None }, || {
-                    Features::from_delf(&local, &global)
-                })
+                let origin = Origin { hash: delf_hash(&local, &global), stamp: None };
+                return by_content(Some(origin), &|| Features::from_delf(&local, &global).map(Arc::new));
             }
             Entry::Path(path) => {
                 let file = OpenFile::new(path)?;
                 let stamp = file.stamp();
-                match stamp.and_then(|stamp| self.cache.by_stamp(&stamp)) {
-                    Some(features) => Ok((features, None)),
-                    None => self.by_content(workers, &Source::Encoded(&file.read()?).into(), stamp),
+                if let Some(found) = stamp.as_ref().and_then(by_stamp) {
+                    return Ok(found);
                 }
+                bytes = file.read()?;
+                encoded = Source::Encoded(&bytes).into();
+                (&encoded, stamp)
             }
-        }
+        };
+        by_content(Some(Origin { hash: content_hash(image), stamp }), &|| {
+            self.features(workers, image).map(Arc::new)
+        })
     }
 
-    fn by_content(&self, workers: Workers, image: &Image, stamp: Option<Stamp>) -> Result<Resolved> {
-        self.cached(Origin { hash: content_hash(image), stamp }, || match image.source {
+    fn features(&self, workers: Workers, image: &Image) -> Result<Features> {
+        match image.source {
             Source::Encoded(bytes) if Features::is_file(bytes) => {
                 let as_it_is = image.region.is_none() && image.quarter_turns == 0;
                 ensure!(as_it_is, Argument, "a features file cannot take a region or a rotation");
                 Features::from_bytes(bytes)
             }
             _ => self.engine.extract_image(workers, image),
-        })
-    }
-
-    fn cached(&self, origin: Origin, make: impl FnOnce() -> Result<Features>) -> Result<Resolved> {
-        match self.cache.by_hash(origin.hash) {
-            Some(features) => Ok((features, origin.stamp.map(|_| origin))),
-            None => Ok((Arc::new(make()?), Some(origin))),
         }
     }
 }

@@ -12,20 +12,31 @@ use crate::image::Image;
 
 /// Enough to settle a PCA of a few thousand dimensions.
 const LOCAL_ROWS: usize = 60_000;
+const MIN_IMAGES: usize = 20;
+/// A whitening from fewer images ranks new ones worse than none does.
+const MIN_IMAGES_TO_WHITEN: usize = 500;
 const MAX_IMAGES: usize = 2000;
 const MAX_GLOBAL_DIMENSIONS: usize = 512;
 
 impl Engine {
-    /// Learns a PCA of the local descriptors and a whitening of the global one. `progress` hears of each
+    /// Learns a PCA of the local descriptors and, from enough images, a whitening of the global one. `progress` hears of each
     /// image that is read, with the number of reads in all.
     pub fn train_whitening(&self, images: &[&Path], progress: impl Fn(usize) + Sync) -> Result<Whitening> {
         ensure!(self.config.profile == Profile::Delg, Config, "a PCA is learned under profile delg");
+        ensure!(
+            images.len() >= MIN_IMAGES,
+            Argument,
+            "there are {} images; a PCA needs {MIN_IMAGES}",
+            images.len()
+        );
+        let whitens = images.len() >= MIN_IMAGES_TO_WHITEN;
         let (network, images) = (&self.loaded()?.network, sample(images, MAX_IMAGES));
         let describe = |workers, image: &Image| {
-            let harvest = network.harvest(self.cpu, workers, image, &self.dense, true)?;
+            let harvest = network.harvest(self.cpu, workers, image, &self.dense, whitens)?;
             let rows = harvest.chosen().1;
             let step = (rows.nrows() * images.len()).div_ceil(LOCAL_ROWS).max(1);
-            let globals = harvest.globals.into_iter().map(|global| global.insert_axis(Axis(0)));
+            let globals =
+                harvest.globals.into_iter().filter(|_| whitens).map(|global| global.insert_axis(Axis(0)));
             Ok((rows.slice(s![..;step, ..]).to_owned(), globals.collect::<Vec<_>>()))
         };
         let parts = self.pool.run(|workers| {
@@ -44,6 +55,7 @@ impl Engine {
         })?;
         let (local, global) = (local?, global?);
         ensure!(local.is_some() || global.is_some(), Argument, "the images have no features");
+        let global = if whitens { global } else { super::models::builtin_for(network)?.global };
         Ok(Whitening { local, global, network: Some(network.weights) })
     }
 }

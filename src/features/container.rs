@@ -1,5 +1,8 @@
 //! The frame around every stored format: magic, version, length, body, checksum. All is little-endian.
 
+use std::hash::Hasher;
+use std::io::Write;
+
 use bytemuck::Pod;
 use twox_hash::XxHash3_64;
 
@@ -20,14 +23,46 @@ pub(crate) struct Container {
 
 impl Container {
     pub fn seal(&self, write_body: impl FnOnce(&mut Writer)) -> Vec<u8> {
-        let mut writer = Writer(self.magic.to_vec());
-        writer.one(self.version);
-        writer.one(0u64);
+        let mut writer = Writer(vec![0; HEADER_BYTES]);
         write_body(&mut writer);
-        let length = (writer.0.len() + CHECKSUM_BYTES) as u64;
-        writer.0[HEADER_BYTES - 8..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
+        let header = self.header((writer.0.len() - HEADER_BYTES) as u64);
+        writer.0[..HEADER_BYTES].copy_from_slice(&header);
         writer.one(XxHash3_64::oneshot(&writer.0));
         writer.0
+    }
+
+    /// Writes a body that comes in parts, of a known length in all. `progress` hears how many bytes are done.
+    pub fn stream(
+        &self,
+        out: &mut dyn Write,
+        body_length: u64,
+        parts: impl Iterator<Item = Result<bytes::Bytes>>,
+        progress: impl Fn(u64),
+    ) -> Result<()> {
+        let (mut hasher, mut written) = (XxHash3_64::new(), 0);
+        for part in std::iter::once(Ok(self.header(body_length).into())).chain(parts) {
+            let part = part?;
+            hasher.write(&part);
+            out.write_all(&part)?;
+            written += part.len() as u64;
+            progress(written);
+        }
+        ensure!(
+            written == HEADER_BYTES as u64 + body_length,
+            Format,
+            "the parts of the {} do not add up",
+            self.name
+        );
+        Ok(out.write_all(&hasher.finish().to_le_bytes())?)
+    }
+
+    pub fn sealed_length(body_length: u64) -> u64 {
+        body_length + (HEADER_BYTES + CHECKSUM_BYTES) as u64
+    }
+
+    fn header(&self, body_length: u64) -> Vec<u8> {
+        [&self.magic[..], &self.version.to_le_bytes(), &Self::sealed_length(body_length).to_le_bytes()]
+            .concat()
     }
 
     /// Checks the frame and gives the body. The checksum is left to [`Reader::finish`], so that a size
@@ -52,6 +87,7 @@ impl Container {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Writer(Vec<u8>);
 
 impl Writer {
@@ -66,6 +102,16 @@ impl Writer {
     pub fn count(&mut self, count: usize) {
         self.one(count as u32);
     }
+
+    /// Bytes, after their number.
+    pub fn text(&mut self, bytes: &[u8]) {
+        self.count(bytes.len());
+        self.many(bytes);
+    }
+
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.0
+    }
 }
 
 pub(crate) struct Reader<'a> {
@@ -76,7 +122,7 @@ pub(crate) struct Reader<'a> {
     rest: &'a [u8],
 }
 
-impl Reader<'_> {
+impl<'a> Reader<'a> {
     pub fn one<T: Pod>(&mut self) -> Result<T> {
         self.take(size_of::<T>()).map(bytemuck::pod_read_unaligned)
     }
@@ -89,7 +135,23 @@ impl Reader<'_> {
         self.one::<u32>().map(|count| count as usize)
     }
 
-    fn take(&mut self, bytes: usize) -> Result<&[u8]> {
+    pub fn text(&mut self) -> Result<&'a [u8]> {
+        self.count().and_then(|length| self.take(length))
+    }
+
+    /// A reader of the body's last bytes, which this one then leaves out.
+    pub fn split_off_end(&mut self, bytes: u64) -> Result<Self> {
+        let before = (self.rest.len() as u64).checked_sub(bytes).map_or(usize::MAX, |before| before as usize);
+        let before = self.take(before)?;
+        Ok(Self { rest: std::mem::replace(&mut self.rest, before), ..*self })
+    }
+
+    /// Checks the checksum alone.
+    pub fn skip(self) -> Result<u64> {
+        Self { rest: &[], ..self }.finish()
+    }
+
+    pub fn take(&mut self, bytes: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..bytes).ok_or_else(|| self.corrupt("its sizes do not add up"))
     }
 

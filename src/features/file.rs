@@ -1,15 +1,13 @@
 //! The features file; `docs/formats.md` gives its layout.
 
-use super::container::{Container, Reader};
+use super::container::{Container, Reader, Writer};
+use super::kind::{BINARY, FLOAT, SIFT};
 use super::{Arrays, Descriptors, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
 use crate::error::Result;
 use crate::image::Extent;
 use crate::simd::Codes;
 
 const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 2 };
-const SIFT: u8 = 0;
-const FLOAT: u8 = 1;
-const BINARY: u8 = 2;
 
 impl Features {
     /// Whether `bytes` begin as a features file does.
@@ -17,19 +15,28 @@ impl Features {
         bytes.starts_with(&FILE.magic[..4])
     }
 
+    /// Checks that `bytes` are a whole features file, without reading the features.
+    pub(crate) fn check_frame(bytes: &[u8]) -> Result<()> {
+        FILE.open(bytes)?.skip().map(drop)
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
+        self.write(self.signature().unwrap_or(&Signature::default()))
+    }
+
+    /// The file without the signature, which a gallery keeps in its inverted file.
+    pub(crate) fn to_local_bytes(&self) -> Vec<u8> {
+        self.write(&Signature::default())
+    }
+
+    fn write(&self, signature: &Signature) -> Vec<u8> {
         // Version 2 adds only the network, so without one, older libraries can read the file too.
         Container { version: 1 + u32::from(self.network.is_some()), ..FILE }.seal(|file| {
-            let family = match self.family {
-                Family::Sift { .. } => SIFT,
-                Family::Float(_) => FLOAT,
-                Family::Binary(_) => BINARY,
-            };
             file.count(self.len());
             file.count(self.codes.dimensions());
             file.count(self.global.len());
             file.many(&[
-                family,
+                self.kind().family(),
                 self.has_scales.into(),
                 self.has_angles.into(),
                 (!self.strengths.is_empty()).into(),
@@ -39,13 +46,12 @@ impl Features {
             file.many(&self.strengths);
             file.many(&self.global);
             match &self.family {
-                Family::Sift { codebook, bright, signature } => {
+                Family::Sift { codebook, bright, .. } => {
                     file.one(*codebook);
                     file.count(*bright);
                     file.count(signature.words.len());
-                    self.codes.rows().for_each(|row| file.many(row));
-                    file.many(&signature.signs);
-                    file.many(&signature.words);
+                    file.many(self.codes.padded());
+                    signature.write(file);
                 }
                 Family::Float(floats) => file.many(&floats.values),
                 Family::Binary(bytes) => file.many(bytes),
@@ -85,10 +91,21 @@ impl Features {
     }
 }
 
+impl Signature {
+    pub fn write(&self, file: &mut Writer) {
+        file.many(&self.signs);
+        file.many(&self.words);
+    }
+
+    pub fn read(file: &mut Reader, words: usize) -> Result<Self> {
+        Ok(Self { signs: file.many(words)?, words: file.many(words)? })
+    }
+}
+
 fn read_sift(file: &mut Reader, count: usize) -> Result<(Family, Codes)> {
     let (codebook, bright, words) = (file.one()?, file.count()?, file.count()?);
-    let codes = Codes::from_rows(SIFT_DIMENSIONS, &file.many(count * SIFT_DIMENSIONS)?);
-    let signature = Signature { signs: file.many(words)?, words: file.many(words)? };
+    let codes = Codes::from_rows(SIFT_DIMENSIONS, bytemuck::cast_slice(file.take(count * SIFT_DIMENSIONS)?));
+    let signature = Signature::read(file, words)?;
     let codes = codes.filter(|_| bright <= count).ok_or_else(|| file.corrupt("a value is out of range"))?;
     Ok((Family::Sift { codebook, bright, signature }, codes))
 }

@@ -5,12 +5,14 @@ pub(crate) mod container;
 mod delf;
 mod file;
 mod floats;
+mod kind;
 
 use std::ops::Range;
 
 pub use arrays::{Arrays, Descriptors};
 pub(crate) use delf::read_datum;
 pub(crate) use floats::{Floats, check_finite};
+pub(crate) use kind::{Kind, Space};
 
 use crate::error::{Result, ensure};
 use crate::image::Extent;
@@ -51,16 +53,6 @@ impl Keypoint {
 pub(crate) struct Signature {
     pub words: Vec<u16>,
     pub signs: Vec<u32>,
-}
-
-/// What decides the meaning of a network's descriptors, as hashes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub(crate) struct Space {
-    /// 0 for none.
-    pub codebook: u64,
-    /// 0 where the caller ran the network.
-    pub weights: u64,
 }
 
 /// Where descriptors come from, and what they carry beside their codes.
@@ -138,40 +130,8 @@ impl Features {
             + size_of_val(&*self.strengths)
     }
 
-    /// Refuses a pair whose descriptors do not live in one space.
-    pub(crate) fn check_comparable(&self, other: &Self) -> Result<()> {
-        let same = match (&self.family, &other.family) {
-            (Family::Sift { codebook: a, .. }, Family::Sift { codebook: b, .. }) => a == b,
-            (Family::Float(_), Family::Float(_)) | (Family::Binary(_), Family::Binary(_)) => {
-                self.codes.dimensions() == other.codes.dimensions() || self.is_empty() || other.is_empty()
-            }
-            _ => false,
-        };
-        ensure!(same, Incompatible, "{} cannot be compared with {}", self.kind(), other.kind());
-        if let Some((ours, theirs)) = self.network.zip(other.network) {
-            let same_weights = ours.weights == theirs.weights || ours.weights == 0 || theirs.weights == 0;
-            let different = if same_weights { "codebooks" } else { "networks" };
-            ensure!(
-                same_weights && ours.codebook == theirs.codebook,
-                Incompatible,
-                "features of different {different} cannot be compared; extract both under one configuration"
-            );
-        }
-        let (ours, theirs) = (self.global.len(), other.global.len());
-        ensure!(
-            ours == theirs || ours == 0 || theirs == 0,
-            Incompatible,
-            "global descriptors of {ours} and {theirs} dimensions cannot be compared"
-        );
-        Ok(())
-    }
-
-    fn kind(&self) -> String {
-        match self.family {
-            Family::Sift { codebook, .. } => format!("built-in features of codebook {codebook:016x}"),
-            Family::Float(_) => format!("float descriptors of {} dimensions", self.codes.dimensions()),
-            Family::Binary(_) => format!("binary descriptors of {} bits", self.codes.dimensions()),
-        }
+    pub(crate) fn signature(&self) -> Option<&Signature> {
+        if let Family::Sift { signature, .. } = &self.family { Some(signature) } else { None }
     }
 }
 

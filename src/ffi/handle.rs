@@ -1,6 +1,7 @@
 //! Handles.
 
 use std::ffi::CString;
+use std::sync::Arc;
 
 use libc::{c_char, c_int, c_void};
 
@@ -10,8 +11,8 @@ use super::object::Object;
 use crate::engine::{Config, Engine};
 use crate::error::{Result, error};
 
-struct Handle {
-    engine: Engine,
+pub(super) struct Handle {
+    engine: Arc<Engine>,
     config: CString,
     simd: CString,
 }
@@ -20,6 +21,20 @@ impl Object for Handle {
     const TAG: [u8; 8] = *b"\xFFHZHANDL";
     const NAME: &str = "one that hz_create gave";
     type Value = Self;
+}
+
+impl Handle {
+    pub(super) fn of(engine: Arc<Engine>) -> Result<*mut c_void> {
+        let [config, simd] =
+            [&engine.config().to_toml()?, engine.simd()].map(|text| CString::new(text).unwrap_or_default());
+        Ok(Self::give(Self { engine, config, simd }).cast())
+    }
+}
+
+/// The keys that a configuration sets, which may be NULL.
+pub(super) unsafe fn keys(config_toml: *const c_char) -> Result<toml::Table> {
+    let toml = if config_toml.is_null() { c"" } else { unsafe { text("config_toml", config_toml) }? };
+    Config::keys_of(toml.to_str().map_err(|cause| error!(Config, "config_toml is not UTF-8: {cause}"))?)
 }
 
 unsafe fn open<'a>(handle: *const c_void) -> Result<&'a Handle> {
@@ -42,12 +57,7 @@ pub extern "C" fn hz_version() -> *const c_char {
 pub unsafe extern "C" fn hz_create(config_toml: *const c_char, pHandle: *mut *mut c_void) -> c_int {
     boundary(|| unsafe {
         let out = pointer("pHandle", pHandle)?;
-        let toml = if config_toml.is_null() { c"" } else { text("config_toml", config_toml)? };
-        let toml = toml.to_str().map_err(|cause| error!(Config, "config_toml is not UTF-8: {cause}"))?;
-        let engine = Engine::new(Config::from_toml(toml)?)?;
-        let [config, simd] =
-            [&engine.config().to_toml()?, engine.simd()].map(|text| CString::new(text).unwrap_or_default());
-        out.write(Handle::give(Handle { engine, config, simd }).cast());
+        out.write(Handle::of(Engine::new(Config::from_table(keys(config_toml)?)?)?.into())?);
         Ok(())
     })
 }

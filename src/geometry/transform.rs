@@ -38,6 +38,12 @@ impl Transform {
         [mapped.x / mapped.z, mapped.y / mapped.z]
     }
 
+    /// Its sign tells on which side of the horizon a point lies.
+    #[cfg(feature = "codecs")]
+    pub(crate) fn depth(&self, point: [f32; 2]) -> f64 {
+        (self.0 * vector(point).push(1.0)).z
+    }
+
     /// Whether a view of a surface could do this around `point`: no mirroring, no strong stretch.
     pub(crate) fn is_plausible_at(&self, point: [f32; 2]) -> bool {
         let mapped = self.0 * vector(point).push(1.0);

@@ -1,4 +1,4 @@
-//! From a caller's image to what a network sees: cropped, upright planes of red, green and blue.
+//! From a caller's image to what a network or a person sees: cropped, upright planes of red, green and blue.
 
 use super::crop::{Crop, MIN_SIDE_PX};
 use super::resize::resize;
@@ -8,7 +8,7 @@ use crate::simd::{Cpu, dispatch};
 use crate::workers::Workers;
 
 pub(crate) struct Colour {
-    /// Red, green and blue, in packed rows; none if the image is too small or too flat to hold a feature.
+    /// Red, green and blue, in packed rows; none if the image is too small to hold a feature.
     pub planes: Vec<Vec<u8>>,
     pub size: [usize; 2],
     /// What the pixels cover of the caller's upright image.
@@ -23,17 +23,28 @@ impl Colour {
             if extent.width.min(extent.height) < MIN_SIDE_PX {
                 return Ok(Self { planes: Vec::new(), size: [0; 2], extent });
             }
-            let mut planes = workers.try_map(0..3, |channel| {
+            let planes = workers.try_map(0..3, |channel| {
                 let mut plane = allocate(stored[0] * stored[1])?;
                 dispatch!(cpu, _ => crop.pixels.write_channel(channel, crop.opacity, &mut plane));
                 crop.orientation.apply(plane, stored)
             })?;
-            // A network would describe the padding around a blank image, which every blank image shares.
-            if planes.iter().all(|plane| plane.iter().all(|value| value.abs_diff(plane[0]) <= 2)) {
-                planes.clear();
-            }
             Ok(Self { planes, size: crop.orientation.axes(stored), extent })
         })
+    }
+
+    /// The pixels from `low` up to `high`.
+    #[cfg(feature = "network")]
+    pub fn cropped(&self, low: [usize; 2], high: [usize; 2]) -> Self {
+        let crop = |plane: &Vec<u8>| {
+            let rows = plane.chunks_exact(self.size[0]).take(high[1]).skip(low[1]);
+            rows.map(|row| &row[low[0]..high[0]]).collect::<Vec<_>>().concat()
+        };
+        let size = [0, 1].map(|axis| high[axis] - low[axis]);
+        let [(x, width), (y, height)] = [0, 1].map(|axis| {
+            let ((start, length), pixels) = (self.extent.along(axis), self.size[axis] as f32);
+            (start + low[axis] as f32 * length / pixels, size[axis] as f32 * length / pixels)
+        });
+        Self { planes: self.planes.iter().map(crop).collect(), size, extent: Extent { x, y, width, height } }
     }
 
     pub fn resized(&self, workers: Workers, size: [usize; 2]) -> Result<Self> {

@@ -1,6 +1,6 @@
 //! Images as callers give them, and the upright grey or colour images that are made of them.
 
-#[cfg(feature = "network")]
+#[cfg(any(feature = "codecs", feature = "network"))]
 mod colour;
 mod crop;
 #[cfg(feature = "codecs")]
@@ -10,7 +10,7 @@ mod pixels;
 mod resize;
 mod working;
 
-#[cfg(feature = "network")]
+#[cfg(any(feature = "codecs", feature = "network"))]
 pub(crate) use colour::Colour;
 pub use pixels::{PixelFormat, Pixels};
 pub(crate) use working::{Budget, Working};
@@ -43,6 +43,18 @@ pub struct Image<'a> {
     pub quarter_turns: u8,
     /// The part of the upright image to use; all of it if `None`.
     pub region: Option<Region>,
+}
+
+impl Image<'_> {
+    /// The width and height of the upright image, or of its region.
+    pub fn size(&self) -> Result<[u32; 2]> {
+        crop::Crop::with(
+            self,
+            false,
+            |_, _| 1.0,
+            |crop| Ok([crop.extent.width as u32, crop.extent.height as u32]),
+        )
+    }
 }
 
 impl<'a> From<Source<'a>> for Image<'a> {

@@ -79,7 +79,7 @@ pub struct Pixels<'a> {
 
 /// The U and V of a whole image.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(feature = "network"), expect(dead_code))]
+#[cfg_attr(not(any(feature = "codecs", feature = "network")), expect(dead_code))]
 struct Chroma<'a> {
     /// Each from its first sample on, with its stride.
     planes: [(&'a [u8], usize); 2],
@@ -203,7 +203,7 @@ impl<'a> Pixels<'a> {
 
     /// Writes packed red, green or blue, for `channel` 0, 1 or 2, on the same background. YUV is BT.601 in
     /// the video range.
-    #[cfg(feature = "network")]
+    #[cfg(any(feature = "codecs", feature = "network"))]
     #[inline(always)]
     pub(super) fn write_channel(&self, channel: usize, opacity: bool, plane: &mut [u8]) {
         let [by_u, by_v] = [[0, 409], [-100, -208], [516, 0]][channel];

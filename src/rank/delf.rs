@@ -25,7 +25,7 @@ pub struct DelfOptions {
     /// For features made here, `threshold_px` counts in an image with this longer side; 0 leaves it as it is.
     pub threshold_side: u32,
     pub trials: u32,
-    /// The inliers that verify a query whose features were made here from a network's maps.
+    /// The inliers that verify a query of 1000 features that were made here from a network's maps.
     pub min_inliers: u32,
     /// The inliers that verify a query from a DELF file or a caller's arrays.
     pub min_inliers_imported: u32,
@@ -109,7 +109,13 @@ impl<'a> DelfRule<'a> {
 
     fn evidence(&self, inliers: usize) -> f32 {
         let DelfOptions { min_inliers, min_inliers_imported, .. } = *self.options;
-        inliers as f32 / if self.query.network.is_some() { min_inliers } else { min_inliers_imported } as f32
+        // Chance inliers grow with the features, by a power that was measured at 0.65; ½ errs on the safe side.
+        let scaled = || {
+            (min_inliers as f32 * (self.query.len() as f32 / 1000.0).sqrt())
+                .round()
+                .max(min_inliers.min(12) as f32)
+        };
+        inliers as f32 / self.query.network.map_or(min_inliers_imported as f32, |_| scaled())
     }
 
     fn matches(&self, gallery: &Features) -> Result<Vec<[usize; 2]>> {

@@ -11,7 +11,7 @@ mod verifier;
 
 pub use delf::DelfOptions;
 pub use framed::VerifyOptions;
-pub(crate) use shortlist::{Index, Query, Scores};
+pub(crate) use shortlist::{Candidates, Query, Scan, Scores};
 pub use similarity::VERIFIED_ABOVE;
 pub use verifier::PairReport;
 pub(crate) use verifier::Verifier;

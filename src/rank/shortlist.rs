@@ -6,7 +6,7 @@ use super::first_sorted;
 use crate::describe::Codebook;
 use crate::describe::asmk::{self, Frequencies, Probe};
 use crate::error::{Result, ensure};
-use crate::features::{Family, Features, Signature};
+use crate::features::{Family, Features, Kind, Signature};
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
@@ -74,70 +74,90 @@ pub(crate) struct Query {
 
 impl Query {
     pub fn new(cpu: Cpu, workers: Workers, codebook: &Codebook, features: Arc<Features>) -> Result<Self> {
-        let Family::Sift { codebook: theirs, bright, .. } = features.family else {
+        let Family::Sift { bright, .. } = features.family else {
             return Ok(Self { features, signature: None });
         };
-        let (ours, vocabulary) = (codebook.hash, &codebook.vocabulary);
-        ensure!(
-            theirs == ours,
-            Incompatible,
-            "the features are of codebook {theirs:016x} and this handle has {ours:016x}; set `codebook` to theirs"
-        );
+        features.kind().check_codebook(codebook.hash)?;
+        let vocabulary = &codebook.vocabulary;
         let signature = asmk::signature(cpu, workers, vocabulary, &features.codes, bright, asmk::QUERY_WORDS);
         Ok(Self { features, signature: Some(signature) })
-    }
-}
-
-/// A gallery, ready to be scored.
-pub(crate) struct Index {
-    cpu: Cpu,
-    pub gallery: Vec<Arc<Features>>,
-    frequencies: Frequencies,
-}
-
-impl Index {
-    pub fn new(cpu: Cpu, codebook: &Codebook, gallery: Vec<Arc<Features>>) -> Self {
-        let signatures = gallery.iter().filter_map(|entry| signature_of(entry));
-        Self { cpu, frequencies: Frequencies::new(&codebook.vocabulary, signatures), gallery }
     }
 
     /// Where built-in features have global descriptors too, `global_weight` times their cosine is added to
     /// the square root of ASMK.
     pub fn scores(
         &self,
+        cpu: Cpu,
         workers: Workers,
-        Query { features: query, signature }: &Query,
+        candidates: &impl Candidates,
         global_weight: f32,
     ) -> Result<Scores> {
-        for (index, entry) in self.gallery.iter().enumerate() {
-            query
-                .check_comparable(entry)
-                .map_err(|error| error.about(format_args!("against gallery[{index}]")))?;
-        }
-        // A blank image gets no global descriptor, and must not cost the others theirs.
-        let has_global =
-            |entry: &Features| !entry.global.is_empty() || entry.is_empty() && entry.network.is_some();
-        let all_have_global = has_global(query) && self.gallery.iter().all(|entry| has_global(entry));
-        if let Some(signature) = signature {
-            let probe = Probe::new(self.cpu, signature, &self.frequencies);
-            let values = workers.map(&self.gallery, |entry| {
-                let words = signature_of(entry).map_or(0.0, |image| probe.score(image));
-                let fused =
-                    || (words.sqrt() + global_weight * cosine(&query.global, &entry.global).max(0.0)).powi(2);
-                if all_have_global { fused() } else { words }
-            });
-            return Ok(Scores { values, measure: Measure::Asmk });
-        }
-        if !all_have_global {
-            return Ok(Scores { values: vec![0.0; self.gallery.len()], measure: Measure::None });
-        }
-        let values = workers.map(&self.gallery, |entry| cosine(&query.global, &entry.global));
-        Ok(Scores { values, measure: Measure::Cosine })
+        let (ours, count) = (self.features.kind(), candidates.count());
+        let mut all_have_global = ours.has_global();
+        candidates.check_kinds(|theirs| {
+            all_have_global &= theirs.has_global();
+            ours.check_comparable(theirs)
+        })?;
+        let cosines = all_have_global
+            .then(|| workers.map(0..count, |index| cosine(&self.features.global, candidates.global(index))));
+        let words = self.signature.as_ref().map(|signature| candidates.asmk(cpu, workers, signature));
+        let fuse = |(words, cosine): (f32, f32)| (words.sqrt() + global_weight * cosine.max(0.0)).powi(2);
+        let (values, measure) = match (words, cosines) {
+            (Some(words), Some(cosines)) => {
+                (words.into_iter().zip(cosines).map(fuse).collect(), Measure::Asmk)
+            }
+            (Some(words), None) => (words, Measure::Asmk),
+            (None, Some(cosines)) => (cosines, Measure::Cosine),
+            (None, None) => (vec![0.0; count], Measure::None),
+        };
+        Ok(Scores { values, measure })
     }
 }
 
-fn signature_of(features: &Features) -> Option<&Signature> {
-    if let Family::Sift { signature, .. } = &features.family { Some(signature) } else { None }
+/// What a query is scored against.
+pub(crate) trait Candidates: Sync {
+    fn count(&self) -> usize;
+    /// Gives `check` every kind of features that is among them, and says where it failed.
+    fn check_kinds(&self, check: impl FnMut(Kind) -> Result<()>) -> Result<()>;
+    /// Empty for none.
+    fn global(&self, index: usize) -> &[f32];
+    fn asmk(&self, cpu: Cpu, workers: Workers, signature: &Signature) -> Vec<f32>;
+}
+
+/// The gallery of one call. For so few queries, a scan costs less than making an inverted file.
+pub(crate) struct Scan {
+    pub gallery: Vec<Arc<Features>>,
+    frequencies: Frequencies,
+}
+
+impl Scan {
+    pub fn new(words: usize, gallery: Vec<Arc<Features>>) -> Self {
+        Self {
+            frequencies: Frequencies::new(words, gallery.iter().filter_map(|entry| entry.signature())),
+            gallery,
+        }
+    }
+}
+
+impl Candidates for Scan {
+    fn count(&self) -> usize {
+        self.gallery.len()
+    }
+
+    fn check_kinds(&self, mut check: impl FnMut(Kind) -> Result<()>) -> Result<()> {
+        self.gallery.iter().enumerate().try_for_each(|(index, entry)| {
+            check(entry.kind()).map_err(|error| error.about(format_args!("against gallery[{index}]")))
+        })
+    }
+
+    fn global(&self, index: usize) -> &[f32] {
+        &self.gallery[index].global
+    }
+
+    fn asmk(&self, cpu: Cpu, workers: Workers, signature: &Signature) -> Vec<f32> {
+        let probe = Probe::new(cpu, signature, &self.frequencies);
+        workers.map(&self.gallery, |entry| entry.signature().map_or(0.0, |image| probe.score(image)))
+    }
 }
 
 /// 0 where either vector is 0.

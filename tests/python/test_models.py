@@ -83,7 +83,7 @@ def test_delg_fetches_its_default_only_for_an_image_and_tries_again(hub, scenes)
     with pytest.raises(RuntimeError, match="timm/resnet50.*503"):
         handle.extract([picture])
     hub.answer = good
-    assert all(features.info().count == 1000 for features in handle.extract([picture] * 9))
+    assert all(features.info().count > 500 for features in handle.extract([picture] * 9))
     assert len(hub.requests) == 4
 
 
@@ -102,6 +102,7 @@ def test_a_missing_or_foreign_model_says_what_to_do(hub, hz, tmp_path):
         "text.onnx": "cannot load it as ONNX",
         saved(tmp_path / "a", {"weight": zeros}): "neither a plain ResNet nor DINOv2; export",
         saved(tmp_path / "b", random_resnet() | {"layer2.0.se.fc1.weight": zeros}): "layer2.0.se.fc1.weight",
+        saved(tmp_path / "d", random_resnet() | {"layer2.0.conv2.weight": np.ones((16, 2, 3, 3), "f4")}): "not a plain",
         saved(tmp_path / "c", random_dinov2() | {"embeddings.register_tokens": zeros}): "register_tokens",
     }
     for model, message in cases.items():

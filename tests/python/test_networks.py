@@ -30,7 +30,7 @@ def small(tmp_path_factory):
 
 def raw(model, more="", precision="f32"):
     """A configuration under which the features are the network's whole map of the image as it is."""
-    network = f"network = {{ model = '{model}', side = 0, scales = [1], precision = '{precision}' }}"
+    network = f"network = {{ model = '{model}', side = 0, scales = [1], skip_flat = false, precision = '{precision}' }}"
     return f"profile = 'delg'\nextract.max_features = 60000\ndense.dimensions = 0\n{network}\n{more}"
 
 
@@ -122,6 +122,26 @@ def test_a_profile_finds_the_scenes_with_its_defaults(from_hub, target, scenes, 
     assert results["index"][:6, 0].tolist() == list(range(6)) and (results["score"][:6, 0] > 0).all()
     assert (results["similarity"] > 0.6).sum(1).tolist() == [1] * 6 + [0] * 3
     assert handle.network_seconds() > 0
+
+
+@pytest.mark.parametrize("background", [0, 255])
+def test_unrelated_product_shots_are_not_verified_by_their_background(from_hub, target, scenes, background):
+    from_hub("timm/resnet50.a1_in1k")
+    pictures = [cv2.resize(cv2.imread(str(path)), (400, 300)) for path in sorted(scenes.glob("gallery/*/*.jpg"))[:5]]
+    framed = [np.pad(picture, [(170, 170), (120, 120), (0, 0)], constant_values=background) for picture in pictures]
+    shots = [Entry(cv2.imencode(".jpg", shot)[1].tobytes()) for shot in framed]
+    handle = Handle(f"profile = 'delg'\nnetwork.cache_dir = '{target}/models'")
+    assert (handle.rerank(shots, shots)["similarity"] > 0.6).sum() == len(shots)
+    pair = handle.pair(Entry(pictures[0]), shots[0])
+    assert pair.similarity > 0.6 and pair.transform @ [200, 150, 1] == pytest.approx([320, 320, 1], abs=2)
+
+
+def test_keys_that_the_profile_would_ignore_are_an_error(small, scenes, hz, tmp_path):
+    with pytest.raises(RuntimeError, match="runs no network"):
+        Handle(f"network.model = '{small}'")
+    run(hz, "codebook", scenes / "query/scene-00", scenes / "gallery/scene-01", "--out", tmp_path / "sift")
+    with pytest.raises(RuntimeError, match="not a PCA codebook"):
+        Handle(f"profile = 'delg'\ncodebook = '{tmp_path}/sift'")
 
 
 def test_the_same_weights_under_other_names_and_types_give_the_same_features(tmp_path, picture):
@@ -308,14 +328,16 @@ def test_hybrid_is_builtin_with_the_cosine_in_its_score(tmp_path, scenes):
     assert np.array_equal(ours["similarity"][verified], plain["similarity"][verified])
 
 
-def test_a_learned_codebook_is_used_and_belongs_to_its_network(hz, scenes, small, tmp_path, picture):
+@pytest.mark.parametrize("images", [40, 520])
+def test_a_learned_codebook_is_used_and_belongs_to_its_network(hz, scenes, small, tmp_path, picture, images):
     options = "--set", "profile=delg", "--set", f"network.model={small}", "--set", "dense.dimensions=32"
-    run(hz, "codebook", scenes / "gallery", "--out", tmp_path / "mine", *options)
+    assert "needs 20" in run(hz, "codebook", scenes / "gallery/scene-00", "--out", tmp_path / "mine", *options, status=1).stderr
+    run(hz, "codebook", *[scenes / "gallery"] * (images // 40), "--out", tmp_path / "mine", *options, "--set", "network.side=128")
     local, whole = Pca.load(tmp_path / "mine")
     plain, learned = (features_of(raw(small, more), picture[:200]) for more in ("", f"codebook = '{tmp_path}/mine'"))
     assert learned.arrays()[1].shape[1] == 32
     assert_close(learned.arrays()[1], local.apply(plain.arrays()[1], True))
-    assert_close(learned.whole(), whole.apply(plain.whole()[None], True)[0])
+    assert_close(learned.whole(), whole.apply(plain.whole()[None], True)[0] if images > 500 else plain.whole())
     with pytest.raises(RuntimeError, match="learned from another network"):
         Handle(raw(saved(tmp_path, random_resnet(seed=1)), f"codebook = '{tmp_path}/mine'"))
 

@@ -154,6 +154,16 @@ impl<'a> Harvest<'a> {
         Ok(())
     }
 
+    /// Puts out of the running those candidates of the newest scale whose point is `unwanted`.
+    #[cfg(feature = "network")]
+    pub fn drop_newest(&mut self, unwanted: impl Fn([f32; 2]) -> bool) {
+        for (candidate, strength) in self.candidates.iter().zip(&mut self.strengths) {
+            if candidate.level + 1 == self.descriptors.len() && unwanted(candidate.point) {
+                *strength = f32::NEG_INFINITY;
+            }
+        }
+    }
+
     /// The indices of the candidates that become features, the strongest first, and their whole descriptors.
     pub fn chosen(&self) -> (Vec<usize>, Array2<f32>) {
         let options = &self.dense.options;

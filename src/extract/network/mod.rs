@@ -11,6 +11,8 @@ mod dinov2;
 #[cfg(feature = "network")]
 mod feed;
 #[cfg(feature = "network")]
+mod flat;
+#[cfg(feature = "network")]
 mod graph;
 #[cfg(feature = "network")]
 mod outputs;

@@ -35,6 +35,8 @@ pub struct NetworkOptions {
     pub precision: Precision,
     /// The stage of a ResNet whose map is used.
     pub stage: usize,
+    /// Whether, without a trained attention, plain margins are cut off and flat cells give no features.
+    pub skip_flat: bool,
 }
 
 impl Default for NetworkOptions {
@@ -47,6 +49,7 @@ impl Default for NetworkOptions {
             global_scales: Vec::new(),
             precision: Precision::Int8,
             stage: 3,
+            skip_flat: true,
         }
     }
 }

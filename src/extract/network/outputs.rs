@@ -64,7 +64,12 @@ pub(super) struct Outputs {
 }
 
 impl Outputs {
-    pub fn new(model: &Model, options: &OnnxOptions, field: ReceptiveField) -> Result<Self> {
+    pub fn new(
+        model: &Model,
+        options: &OnnxOptions,
+        field: ReceptiveField,
+        wants_local: bool,
+    ) -> Result<Self> {
         let port = |(key, name): (&'static str, &Option<String>)| {
             let node =
                 name.as_ref().map(|name| find(model, model.output_ids(), &format!("onnx.{key}"), name));
@@ -79,7 +84,7 @@ impl Outputs {
             ("scores", scores),
         ];
         let mut local: Vec<_> = named.into_iter().filter_map(port).collect::<Result<_>>()?;
-        let global = port(("global", &options.global)).transpose()?;
+        let mut global = port(("global", &options.global)).transpose()?;
         if local.is_empty() && global.is_none() {
             let &[node] = model.output_ids() else {
                 return Err(error!(
@@ -89,7 +94,12 @@ impl Outputs {
                     names(model, model.output_ids())
                 ));
             };
-            local.push(Port { key: "local", node });
+            let is_vector =
+                model.node_info(node).and_then(|info| info.shape()).is_some_and(|shape| shape.len() <= 2);
+            match is_vector || !wants_local {
+                true => global = Some(Port { key: "global", node }),
+                false => local.push(Port { key: "local", node }),
+            }
         }
         Ok(Self { local, global, layout: options.map_layout.unwrap_or(*layout), boxes_xy: *boxes_xy, field })
     }

@@ -12,7 +12,7 @@ use super::feed::Feed;
 use super::options::MAX_INPUT_SIDE;
 use super::outputs::{Outputs, Wanted};
 use super::runtime::{Runtime, check_operators};
-use super::{NetworkOptions, OnnxOptions};
+use super::{NetworkOptions, OnnxOptions, flat};
 use crate::error::{Result, ensure};
 use crate::extract::ReceptiveField;
 use crate::extract::dense::{Dense, Harvest, Placement};
@@ -32,6 +32,7 @@ pub(crate) struct Network {
     outputs: Outputs,
     positions: Option<(NodeId, Positions)>,
     side: usize,
+    skips_flat: bool,
     /// The largest scale first.
     levels: Vec<(f64, Wanted)>,
 }
@@ -67,7 +68,7 @@ impl Network {
         local: bool,
     ) -> Result<Self> {
         let feed = Feed::new(&runtime.model, interface, positions.as_ref().map(|&(node, _)| node))?;
-        let outputs = Outputs::new(&runtime.model, interface, field)?;
+        let outputs = Outputs::new(&runtime.model, interface, field, local)?;
         let offers = outputs.offers();
         ensure!(
             offers.local || !local,
@@ -89,8 +90,10 @@ impl Network {
         if feed.fixed.is_some() {
             levels = vec![(1.0, Wanted { local, global: offers.global })];
         }
+        let skips_flat =
+            options.skip_flat && local && interface.attention.is_none() && interface.boxes.is_none();
         let side = feed.fixed.map_or(*side, |[width, height]| width.max(height));
-        Ok(Self { runtime, weights, feed, outputs, positions, side, levels })
+        Ok(Self { runtime, weights, feed, outputs, positions, side, skips_flat, levels })
     }
 
     pub fn field(&self) -> ReceptiveField {
@@ -110,11 +113,14 @@ impl Network {
             |width: f64, height: f64| if self.side == 0 { 1.0 } else { self.side as f64 / width.max(height) };
         let mut source =
             Colour::new(cpu, workers, image, |width, height| fit(width, height) * self.levels[0].0)?;
+        let skips_flat = self.skips_flat && dense.attention.is_none();
+        if source.planes.is_empty() || flat::is_blank(&source) {
+            return Ok(Harvest::new(dense, source.extent));
+        } else if skips_flat {
+            source = flat::trimmed(source);
+        }
         let mut harvest = Harvest::new(dense, source.extent);
         let size = [source.extent.width, source.extent.height].map(f64::from);
-        if source.planes.is_empty() {
-            return Ok(harvest);
-        }
         for &(scale, wanted) in &self.levels {
             let placement = self.feed.place(size.map(|side| side * scale * fit(size[0], size[1])));
             let [width, height] = placement.input;
@@ -134,6 +140,11 @@ impl Network {
                 let parts = if by_regions { regions(cells) } else { Vec::new() };
                 std::iter::once(cells).chain(parts).try_for_each(|cells| harvest.add_global(cells, placement))
             })?;
+            if skips_flat && wanted.local {
+                harvest.drop_newest(|point| {
+                    flat::is_flat_around(&resized, point, self.field().stride.max(8) as usize)
+                });
+            }
             // A large photo is reduced once, and the smaller scales are made of that.
             if source.size[0] > 2 * resized.size[0] {
                 source = resized;

@@ -124,6 +124,13 @@ impl Builder<'_> {
         stride_of: impl FnOnce(u32) -> u32,
     ) -> Result<Wire> {
         let convolution = self.weights.convolution(name, Some(norm))?;
+        // A grouped convolution has fewer inputs than outputs, where a plain 3 × 3 one has at least half as many.
+        let (outputs, inputs, height, width) = convolution.kernel.dim();
+        ensure!(
+            height == width && (width == 1 || 2 * inputs >= outputs),
+            Format,
+            "{name} is not a plain, square convolution"
+        );
         let layer = layer(&convolution, stride_of(convolution.kernel.dim().3 as u32));
         self.layers.push(layer);
         Ok(self.graph.convolve_cells(input, convolution, layer))

@@ -30,7 +30,7 @@ impl Runtime {
             .map_err(|cause| {
                 error!(
                     Format,
-                    "rten cannot load it as ONNX ({cause}); export it again with standard operators"
+                    "rten cannot load it as ONNX ({cause}); see the manual on ONNX files. Quantised ones must be QDQ or dynamic, and weights beside one must be in a .data file"
                 )
             })?;
         Ok(Self { model, running: AtomicUsize::new(0), nanoseconds: AtomicU64::new(0) })
@@ -85,8 +85,8 @@ pub(super) fn check_operators(onnx: &[u8]) -> Result<()> {
     ensure!(
         !nodes.is_some_and(|nodes| nodes.iter().any(is_cubic)),
         Format,
-        "it has a cubic Resize, which rten lacks; export it at one size with its constants folded, or with a \
-         linear Resize. DINOv2 needs no export: name its safetensors"
+        "it has a cubic Resize, which rten lacks; export it at one size and let onnxruntime fold its \
+         constants (ORT_ENABLE_BASIC), or use a linear Resize. DINOv2 needs no export: name its safetensors"
     );
     Ok(())
 }

@@ -45,6 +45,9 @@ impl Default for SiftOptions {
 }
 
 impl SiftOptions {
+    /// So few that an image takes under 16 KB in a gallery file.
+    pub(crate) const COMPACT: Self = Self { max_features: 240, working_pixels: 300_000 };
+
     pub(crate) fn check(&self) -> Result<()> {
         check_range("extract.max_features", self.max_features, 1..=MAX_FEATURES)?;
         check_range("extract.working_pixels", self.working_pixels, 4096..=1 << 25)

@@ -1,0 +1,149 @@
+//! The retrieval test, in which an image's class says what is right.
+
+use std::fmt::{self, Display};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use hz_rerank::evaluate::{Curve, Figures, Outcome, Point};
+use hz_rerank::{Entry, Found, Hit, VERIFIED_ABOVE};
+use serde::Serialize;
+
+use super::report::{MAX_PLOTTED_RATE, Page};
+use super::top::Top;
+use super::{Args, SHOWN};
+use crate::output::Output;
+use crate::settings::Settings;
+use crate::{folders, galleries, progress};
+
+#[derive(Serialize)]
+pub struct Report {
+    pub gallery: usize,
+    #[serde(flatten)]
+    pub figures: Figures,
+    /// Of the ranking by shortlist scores alone.
+    before_verification: Ranked,
+    /// At the rate of false alarms that the user named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    at_false_alarms: Option<Point>,
+    seconds: Seconds,
+}
+
+#[derive(Serialize)]
+struct Ranked {
+    top1: usize,
+    rank1: f64,
+    map: f64,
+}
+
+#[derive(Serialize)]
+struct Seconds {
+    extraction: f64,
+    shortlist: f64,
+    verification: f64,
+}
+
+/// One query, with its best results.
+pub struct Judged<'a> {
+    pub path: &'a Path,
+    pub features: &'a Entry<'a>,
+    pub class: Option<Vec<u8>>,
+    pub outcome: Outcome,
+    pub shown: &'a [Found],
+}
+
+pub fn run(
+    settings: &Settings,
+    output: Output,
+    inputs @ [gallery, query_dir]: [&PathBuf; 2],
+    args: &Args,
+) -> Result<()> {
+    let queries = folders::images(query_dir)?;
+    let mut top = args.top_dir.as_ref().map(|folder| Top::new(folder, inputs)).transpose()?;
+    let mut page = args.report.as_ref().map(|folder| Page::new(folder, inputs)).transpose()?;
+    let start = Instant::now();
+    let gallery = galleries::open_whole(settings, gallery, |_| true)?;
+    let (engine, count) = (gallery.engine(), gallery.count()?);
+    ensure!(count > 0, "the gallery is empty");
+    let (mut extraction, mut ranking) = (start.elapsed(), Duration::ZERO);
+
+    let mut curve = Curve::new(queries.len(), args.false_alarms.unwrap_or_default().max(MAX_PLOTTED_RATE));
+    let (bar, mut outcomes, mut before) = (progress::bar("testing", queries.len()), Vec::new(), Vec::new());
+    for paths in queries.chunks(galleries::batch_size(engine.config().threads)) {
+        let (entries, start): (Vec<_>, _) =
+            (paths.iter().map(|path| Entry::Path(path)).collect(), Instant::now());
+        let features: Vec<_> =
+            engine.extract_all(&entries, || bar.inc(1))?.into_iter().map(Entry::Features).collect();
+        let (extracted, rankings) = (start.elapsed(), gallery.search(&features, usize::MAX)?);
+        (extraction, ranking) = (extraction + extracted, ranking + start.elapsed() - extracted);
+        for ((path, features), found) in paths.iter().zip(&features).zip(rankings) {
+            let class = folders::class_of(path);
+            let mut is_right = vec![false; found.len()];
+            found
+                .iter()
+                .for_each(|found| is_right[found.hit.index] = class.is_some() && found.item.label == class);
+            let (mut hits, positives): (Vec<_>, _) = (
+                found.iter().map(|found| found.hit).collect(),
+                is_right.iter().filter(|&&right| right).count(),
+            );
+            let judge = |hits: &[Hit]| Outcome::of(hits, |index| is_right[index], positives, VERIFIED_ABOVE);
+            let judged = Judged {
+                path,
+                features,
+                class,
+                outcome: judge(&hits),
+                shown: &found[..found.len().min(SHOWN)],
+            };
+            curve.add(&hits, |index| is_right[index]);
+            hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index)));
+            before.push(judge(&hits));
+            outcomes.push(judged.outcome);
+            top.iter_mut().try_for_each(|top| top.add(query_dir, &judged))?;
+            page.iter_mut().try_for_each(|page| page.add(&gallery, query_dir, &judged))?;
+        }
+    }
+    drop(bar);
+    // The stages of different queries run side by side, so they share the elapsed time by their work.
+    let [shortlist, verification] = engine.time_spent().map(|time| time.as_secs_f64());
+    let share = ranking.as_secs_f64() / (shortlist + verification).max(f64::MIN_POSITIVE);
+    let Figures { top1, rank1, map, .. } = Figures::of(&before);
+    let report = Report {
+        gallery: count,
+        figures: Figures::of(&outcomes),
+        before_verification: Ranked { top1, rank1, map },
+        at_false_alarms: args.false_alarms.map(|rate| curve.meeting(&[rate])[0]),
+        seconds: Seconds {
+            extraction: extraction.as_secs_f64(),
+            shortlist: shortlist * share,
+            verification: verification * share,
+        },
+    };
+    page.into_iter().try_for_each(|page| page.finish(&report, &curve))?;
+    output.print(&report, &report)
+}
+
+impl Display for Report {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self { gallery, figures, before_verification: before, at_false_alarms, seconds } = self;
+        let Figures { queries, top1, accepted, false_alarms, false_alarm_rate, .. } = figures;
+        let [rank1, map, accuracy, rank1_before, map_before] =
+            [figures.rank1, figures.map, figures.accuracy, before.rank1, before.map].map(|rate| 100.0 * rate);
+        writeln!(out, "images        {gallery} in the gallery, {queries} queries")?;
+        writeln!(out, "Rank-1        {rank1:.2} % ({top1}); {rank1_before:.2} % before verification")?;
+        writeln!(out, "mAP           {map:.2} %; {map_before:.2} % before verification")?;
+        writeln!(out, "accuracy      {accuracy:.2} % ({accepted} accepted above {VERIFIED_ABOVE})")?;
+        writeln!(out, "false alarms  {false_alarm_rate:.3} a query ({false_alarms})")?;
+        if let Some(Point { threshold, accuracy, false_alarm_rate }) = at_false_alarms {
+            let accuracy = 100.0 * accuracy;
+            writeln!(
+                out,
+                "threshold     above {threshold}: accuracy {accuracy:.2} %, {false_alarm_rate:.3} false alarms a query"
+            )?;
+        }
+        let Seconds { extraction, shortlist, verification } = seconds;
+        write!(
+            out,
+            "seconds       extraction {extraction:.2}, shortlist {shortlist:.2}, verification {verification:.2}"
+        )
+    }
+}

@@ -1,0 +1,127 @@
+//! `hz extract`: writes the features of images to files.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use hz_rerank::{Engine, Entry, Features};
+use serde::Serialize;
+
+use crate::output::{Failure, Name, Output, SomeFailed};
+use crate::settings::Settings;
+use crate::{folders, galleries, progress};
+
+/// Writes the features of images to files, which every command takes in place of the images
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  hz extract photo.jpg --out photo.features\n  hz extract photos/ --out features/ --like photos.hz"
+)]
+pub struct Args {
+    /// Images, and folders of them
+    #[arg(required = true)]
+    paths: Vec<PathBuf>,
+    /// The file for one image; otherwise a folder, which gets the images' folders too
+    #[arg(long, short, value_name = "PATH")]
+    out: PathBuf,
+    /// Writes DELF's .delg_local and .delg_global files into the folder; for profile delg
+    #[arg(long)]
+    delf: bool,
+    /// Extracts with the settings and codebook of this gallery
+    #[arg(long, value_name = "GALLERY")]
+    like: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    written: Vec<Written>,
+    failed: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Written {
+    image: Name,
+    file: Name,
+    features: usize,
+}
+
+pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
+    let engine = match &args.like {
+        Some(gallery) => settings.gallery(gallery, false)?.engine().clone(),
+        None => settings.engine()?.into(),
+    };
+    let (images, mut failed) = folders::walk(&args.paths)?;
+    let (files, bar, mut written) =
+        (targets(args, &images)?, progress::bar("extracting", images.len()), Vec::new());
+    let size = galleries::batch_size(engine.config().threads);
+    for (images, files) in images.chunks(size).zip(files.chunks(size)) {
+        for (index, features) in readable(&engine, images, &mut failed, || bar.inc(1))? {
+            let folder = files[index].parent().unwrap_or(Path::new(""));
+            std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
+            hz_rerank::save(&features, &files[index])?;
+            written.push(Written {
+                image: Name::of(&images[index]),
+                file: Name::of(&files[index]),
+                features: features.len(),
+            });
+        }
+    }
+    drop(bar);
+    let (count, features) = (written.len(), written.iter().map(|file| file.features).sum::<usize>());
+    let report = Report { written, failed };
+    output.print(
+        &report,
+        format_args!("{count} written to {}, with {features} features", Name::of(&args.out)),
+    )?;
+    conclude(count, &report.failed)
+}
+
+/// The file of each image.
+fn targets(args: &Args, images: &[PathBuf]) -> Result<Vec<PathBuf>> {
+    let names_folder =
+        args.delf || args.out.is_dir() || args.out.to_string_lossy().ends_with(std::path::is_separator);
+    if !names_folder && args.paths == images && images.len() == 1 {
+        let is_features = std::fs::read(&args.out)
+            .map(|old| Features::from_bytes(&old).or_else(|_| Features::from_delf(&old, &[])));
+        ensure!(
+            !matches!(is_features, Ok(Err(_))),
+            "{} is not a features file, and is not replaced",
+            Name::of(&args.out)
+        );
+        return Ok(vec![args.out.clone()]);
+    }
+    let mut taken = HashSet::new();
+    let target = |image: &PathBuf| {
+        let below =
+            args.paths.iter().filter(|&root| root != image).find_map(|root| image.strip_prefix(root).ok());
+        let file = args.out.join(below.unwrap_or(image.file_name().unwrap_or_default().as_ref()));
+        let file =
+            if args.delf { file.with_extension("delg_local") } else { file.with_added_extension("features") };
+        ensure!(taken.insert(file.clone()), "two images would both be written to {}", Name::of(&file));
+        Ok(file)
+    };
+    images.iter().map(target).collect()
+}
+
+/// The index and the features of each file that can be read; the others join `failed`.
+pub fn readable(
+    engine: &Engine,
+    paths: &[PathBuf],
+    failed: &mut Vec<Failure>,
+    progress: impl Fn() + Sync,
+) -> Result<Vec<(usize, Arc<Features>)>> {
+    let entries: Vec<_> = paths.iter().map(|path| Entry::Path(path)).collect();
+    let results = engine.extract_each(&entries, progress)?.into_iter().enumerate();
+    let sorted = results.map(|(index, result)| {
+        result
+            .map(|features| (index, features))
+            .map_err(|error| failed.push(Failure::new(&paths[index], error)))
+    });
+    Ok(sorted.flatten().collect())
+}
+
+/// Lists the failures. Where nothing was `done`, they are a plain error.
+pub fn conclude(done: usize, failed: &[Failure]) -> Result<()> {
+    SomeFailed::check(failed)
+        .map_err(|partial| if done == 0 { anyhow!("nothing could be read") } else { partial })
+}

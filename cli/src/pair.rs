@@ -1,0 +1,73 @@
+//! `hz match`: one pair in detail.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+use hz_rerank::{Engine, Entry, NewFile, VERIFIED_ABOVE, draw};
+use serde::Serialize;
+
+use crate::output::Output;
+
+/// Tells whether two images show the same object, and why
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  hz match query.jpg photos/cover.jpg --draw why.png")]
+pub struct Args {
+    /// The query: an image or a features file
+    a: PathBuf,
+    /// What it is matched with
+    b: PathBuf,
+    /// Writes a PNG picture of both, with the inliers and the outline of each in the other
+    #[arg(long, value_name = "FILE")]
+    draw: Option<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    similarity: f32,
+    verified: bool,
+    matches: usize,
+    inliers: usize,
+    /// From A's pixels to B's, by rows.
+    transform: Option<[[f64; 3]; 3]>,
+    /// For each inlier: x and y in A, and in B.
+    points: Vec<[[f32; 2]; 2]>,
+}
+
+pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
+    let (a, b) = (Entry::Path(&args.a), Entry::Path(&args.b));
+    let found = engine.verify_pair(&a, &b)?;
+    if let Some(path) = &args.draw {
+        let is_input =
+            [&args.a, &args.b].iter().any(|input| input.canonicalize().ok() == path.canonicalize().ok());
+        ensure!(!is_input, "--draw names one of the images, which it would replace");
+        ensure!(
+            path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("png")),
+            "--draw writes PNG; name a .png file"
+        );
+        NewFile::new(path)?.commit(&draw::to_png(&engine.draw_pair(&a, &b, &found)?)?)?;
+    }
+    let transform =
+        found.transform.map(|transform| std::array::from_fn(|row| transform.rows().as_chunks().0[row]));
+    let (similarity, matches, inliers) = (found.similarity, found.matches.len(), found.inliers.len());
+    let report = Report {
+        similarity,
+        verified: similarity > VERIFIED_ABOVE,
+        matches,
+        inliers,
+        transform,
+        points: found.points,
+    };
+    let verdict = if report.verified { "verified" } else { "not verified" };
+    let rows = transform
+        .iter()
+        .flatten()
+        .map(|[a, b, c]| format!("\n  {a:12.6} {b:12.6} {c:12.3}"))
+        .collect::<String>();
+    let heading = if transform.is_some() { "\nfrom A to B:" } else { "" };
+    output.print(
+        &report,
+        format_args!(
+            "{verdict}: similarity {similarity:.3}, {inliers} inliers of {matches} matches{heading}{rows}"
+        ),
+    )
+}

@@ -1,0 +1,91 @@
+//! `hz search`: ranks a gallery for queries.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hz_rerank::{Entry, Found, VERIFIED_ABOVE};
+use serde::Serialize;
+
+use crate::output::{Failure, Name, Output};
+use crate::settings::Settings;
+use crate::{extract, folders, galleries, progress};
+
+/// Finds the gallery's images that show what a query does
+///
+/// A similarity above 0.6 is verified: the same object. `hz match` shows why.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  hz search photos.hz query.jpg\n  hz search photos/ queries/ --top 3 --json"
+)]
+pub struct Args {
+    /// A gallery file, an export, or a folder of images
+    gallery: PathBuf,
+    /// Images, features files, and folders of them
+    #[arg(required = true)]
+    queries: Vec<PathBuf>,
+    /// How many results each query gets
+    #[arg(long, short = 'k', default_value_t = 10, value_name = "N")]
+    top: usize,
+}
+
+#[derive(Serialize)]
+struct Report {
+    queries: Vec<Answer>,
+    failed: Vec<Failure>,
+}
+
+#[derive(Serialize)]
+struct Answer {
+    query: Name,
+    results: Vec<Row>,
+}
+
+#[derive(Serialize)]
+struct Row {
+    id: Name,
+    label: Option<Name>,
+    similarity: f32,
+    verified: bool,
+    score: f32,
+    inliers: usize,
+}
+
+impl Row {
+    fn of(Found { item, hit }: Found) -> Self {
+        let (id, label, verified) =
+            (Name::new(&item.id), item.label.as_deref().map(Name::new), hit.similarity > VERIFIED_ABOVE);
+        Self { id, label, similarity: hit.similarity, verified, score: hit.score, inliers: hit.inliers }
+    }
+}
+
+pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
+    let (paths, mut failed) = folders::walk(&args.queries)?;
+    let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
+    let (bar, mut queries) = (progress::bar("searching", paths.len()), Vec::new());
+    for paths in paths.chunks(galleries::batch_size(gallery.engine().config().threads)) {
+        let readable = extract::readable(gallery.engine(), paths, &mut failed, || bar.inc(1))?;
+        let entries: Vec<_> =
+            readable.iter().map(|(_, features)| Entry::Features(features.clone())).collect();
+        for (&(index, _), found) in readable.iter().zip(gallery.search(&entries, args.top)?) {
+            queries.push(Answer {
+                query: Name::of(&paths[index]),
+                results: found.into_iter().map(Row::of).collect(),
+            });
+        }
+    }
+    drop(bar);
+    failed.extend(left_out);
+    let (report, mut text, verifies) =
+        (Report { queries, failed }, String::new(), gallery.engine().config().shortlist > 0);
+    for Answer { query, results } in &report.queries {
+        writeln!(text, "{query}{}", if results.is_empty() { ": no results" } else { "" })?;
+        for Row { id, label, similarity, verified, inliers, .. } in results {
+            let (verdict, label) =
+                (if *verified && verifies { "verified" } else { "" }, label.clone().unwrap_or_default());
+            writeln!(text, "  {similarity:.3} {verdict:8} {inliers:4} inliers  {label}  {id}")?;
+        }
+    }
+    output.print(&report, text)?;
+    extract::conclude(report.queries.len(), &report.failed)
+}

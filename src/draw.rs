@@ -1,0 +1,163 @@
+//! Pictures that show why two images match.
+
+use std::io::Cursor;
+
+use image::{ImageFormat, Rgb, RgbImage, imageops};
+use imageproc::drawing::{draw_antialiased_line_segment_mut, draw_filled_circle_mut};
+use imageproc::pixelops::interpolate;
+
+use crate::error::{Result, error};
+use crate::features::Features;
+use crate::image::{Colour, Extent, Image};
+use crate::rank::{PairReport, VERIFIED_ABOVE};
+use crate::simd::Cpu;
+use crate::workers::Workers;
+
+const GAP_PX: u32 = 12;
+/// More lines would hide the images.
+const MAX_LINES: usize = 80;
+const BACKGROUND: Rgb<u8> = Rgb([32, 32, 36]);
+const VERIFIED: Rgb<u8> = Rgb([40, 230, 90]);
+const UNVERIFIED: Rgb<u8> = Rgb([255, 80, 70]);
+const OUTLINE: Rgb<u8> = Rgb([255, 210, 0]);
+
+/// A part of the caller's image, as so many pixels across and down.
+#[derive(Clone, Copy)]
+pub struct Window {
+    pub extent: Extent,
+    pub size: [u32; 2],
+}
+
+/// From one pixel to another.
+pub type Line = [[i32; 2]; 2];
+
+impl Window {
+    /// The pixel of a point of the caller's image, kept within reach so that no line is endless.
+    fn place(&self, point: [f64; 2]) -> [i32; 2] {
+        [0, 1].map(|axis| {
+            let (start, length) = self.extent.along(axis);
+            ((point[axis] + 0.5 - f64::from(start)) / f64::from(length) * f64::from(self.size[axis]))
+                .floor()
+                .clamp(-1e4, 1e4) as i32
+        })
+    }
+}
+
+/// An upright image at a size to look at.
+pub struct Thumbnail {
+    pixels: RgbImage,
+    extent: Extent,
+}
+
+impl Thumbnail {
+    pub(crate) fn of_image(cpu: Cpu, image: &Image, longer_side: u32) -> Result<Self> {
+        let colour = Colour::new(cpu, Workers::INLINE, image, |width, height| {
+            f64::from(longer_side) / width.max(height)
+        })?;
+        let mut thumbnail = Self::blank(colour.extent, longer_side);
+        let size = <[u32; 2]>::from(thumbnail.pixels.dimensions()).map(|side| side as usize);
+        for (channel, plane) in colour.resized(Workers::INLINE, size)?.planes.into_iter().enumerate() {
+            thumbnail.pixels.pixels_mut().zip(plane).for_each(|(pixel, value)| pixel[channel] = value);
+        }
+        Ok(thumbnail)
+    }
+
+    /// For want of pixels, the keypoints.
+    pub(crate) fn of_features(features: &Features, longer_side: u32) -> Self {
+        let mut thumbnail = Self::blank(features.extent, longer_side);
+        for keypoint in &features.keypoints {
+            let centre = thumbnail.window().place(keypoint.point().map(f64::from)).into();
+            draw_filled_circle_mut(&mut thumbnail.pixels, centre, 1, Rgb([190; 3]));
+        }
+        thumbnail
+    }
+
+    fn blank(extent: Extent, longer_side: u32) -> Self {
+        let share = |side: f32| (side / extent.longer_side() * longer_side as f32).round() as u32;
+        let [width, height] = [extent.width, extent.height].map(|side| share(side).clamp(1, longer_side));
+        Self { pixels: RgbImage::from_pixel(width, height, Rgb([80; 3])), extent }
+    }
+
+    pub fn window(&self) -> Window {
+        Window { extent: self.extent, size: self.pixels.dimensions().into() }
+    }
+
+    pub fn to_jpeg(&self) -> Result<Vec<u8>> {
+        encode(&self.pixels, ImageFormat::Jpeg)
+    }
+}
+
+pub fn to_png(picture: &RgbImage) -> Result<Vec<u8>> {
+    encode(picture, ImageFormat::Png)
+}
+
+fn encode(picture: &RgbImage, format: ImageFormat) -> Result<Vec<u8>> {
+    let mut bytes = Cursor::new(Vec::new());
+    picture
+        .write_to(&mut bytes, format)
+        .map_err(|cause| error!(Internal, "cannot encode the picture: {cause}"))?;
+    Ok(bytes.into_inner())
+}
+
+/// The found outlines in the query and in the gallery image: the frame of each as it lies in the other,
+/// cut to what that shows.
+pub fn outlines(report: &PairReport, windows: [Window; 2]) -> [Vec<Line>; 2] {
+    // An edge is walked in steps, since perspective may send part of it out of sight or behind the camera.
+    const STEPS: u16 = 400;
+    let maps = [report.transform.and_then(|transform| transform.inverse()), report.transform];
+    [0, 1].map(|side| {
+        let (Some(map), Some(inlier)) = (maps[side], report.points.first()) else { return Vec::new() };
+        let (Extent { x, y, width, height }, shown) = (windows[1 - side].extent, windows[side]);
+        let corners = [[x, y], [x + width, y], [x + width, y + height], [x, y + height], [x, y]];
+        let visible = |edge: &[[f32; 2]]| {
+            let at = |step: u16| {
+                let point = [0, 1].map(|axis| {
+                    edge[0][axis] + (edge[1][axis] - edge[0][axis]) * f32::from(step) / f32::from(STEPS) - 0.5
+                });
+                let pixel = shown.place(map.apply(point));
+                let is_inside =
+                    [0, 1].iter().all(|&axis| (-1..=shown.size[axis] as i32).contains(&pixel[axis]));
+                (is_inside && map.depth(point) * map.depth(inlier[1 - side]) > 0.0).then_some(pixel)
+            };
+            Some([(0..=STEPS).find_map(at)?, (0..=STEPS).rev().find_map(at)?])
+        };
+        corners.windows(2).filter_map(visible).collect()
+    })
+}
+
+/// An even sample of the inliers, each from its pixel in the query's window to that in the other.
+pub fn inlier_lines(report: &PairReport, windows: [Window; 2]) -> Vec<Line> {
+    let sample = report.points.iter().step_by(report.points.len().div_ceil(MAX_LINES).max(1));
+    sample.map(|points| [0, 1].map(|side| windows[side].place(points[side].map(f64::from)))).collect()
+}
+
+/// The query beside the gallery image, with the outlines in yellow and the inliers in green, or in red if
+/// they do not verify the pair.
+pub(crate) fn pair(report: &PairReport, sides: [&Thumbnail; 2]) -> RgbImage {
+    let [left, right] = sides.map(|side| &side.pixels);
+    let height = left.height().max(right.height());
+    let mut picture = RgbImage::from_pixel(left.width() + GAP_PX + right.width(), height, BACKGROUND);
+    let origins = [[0, (height - left.height()) / 2], [left.width() + GAP_PX, (height - right.height()) / 2]];
+    for (side, [x, y]) in sides.into_iter().zip(origins) {
+        imageops::replace(&mut picture, &side.pixels, x.into(), y.into());
+    }
+    let on = |side: usize, [x, y]: [i32; 2]| (x + origins[side][0] as i32, y + origins[side][1] as i32);
+    let windows = sides.map(Thumbnail::window);
+    for (side, lines) in outlines(report, windows).into_iter().enumerate() {
+        for ([from, to], (x, y)) in
+            lines.into_iter().flat_map(|line| [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)].map(|by| (line, by)))
+        {
+            let [from, to] = [from, to].map(|end| on(side, end)).map(|end| (end.0 + x, end.1 + y));
+            draw_antialiased_line_segment_mut(&mut picture, from, to, OUTLINE, interpolate);
+        }
+    }
+    let colour = if report.similarity > VERIFIED_ABOVE { VERIFIED } else { UNVERIFIED };
+    for [from, to] in inlier_lines(report, windows) {
+        let ends = [on(0, from), on(1, to)];
+        draw_antialiased_line_segment_mut(&mut picture, ends[0], ends[1], colour, |line, under, share| {
+            interpolate(line, under, 0.7 * share)
+        });
+        ends.into_iter().for_each(|end| draw_filled_circle_mut(&mut picture, end, 2, colour));
+    }
+    picture
+}

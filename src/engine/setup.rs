@@ -1,0 +1,96 @@
+//! The extraction settings that a gallery carries, and the engine that they make.
+
+use serde::{Deserialize, Serialize};
+use toml::{Table, Value};
+
+use super::config::{invalid, overlay};
+use super::{Config, Engine, Profile};
+use crate::error::{Result, ensure, error};
+use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
+use crate::gallery::Setup;
+
+const VERSION: u32 = 1;
+
+/// Every key is stored, so a later change of defaults leaves a gallery as it is. A key that is added later
+/// must default to what galleries without it did.
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    version: u32,
+    profile: Profile,
+    extract: SiftOptions,
+    dense: DenseOptions,
+    network: NetworkOptions,
+    onnx: OnnxOptions,
+}
+
+impl Settings {
+    /// Without the paths of what the gallery holds itself, or of what belongs to one machine.
+    fn table_of(config: &Config) -> Result<Table> {
+        let Config { profile, extract, mut dense, mut network, onnx, .. } = config.clone();
+        (dense.attention, network.cache_dir) = (None, None);
+        network.model = network.model.canonicalize().unwrap_or(network.model);
+        Table::try_from(Self { version: VERSION, profile, extract, dense, network, onnx }).map_err(invalid)
+    }
+}
+
+impl Engine {
+    pub(super) fn setup(&self) -> Result<Setup> {
+        let settings = Settings::table_of(&self.config)?.to_string();
+        Ok(Setup { settings, codebook: self.files.codebook.clone(), attention: self.files.attention.clone() })
+    }
+
+    /// An engine under a gallery's settings and a caller's other keys. A key that contradicts the settings
+    /// is an error, except the place of the model, as the features themselves tell a wrong one.
+    pub(super) fn of_setup(setup: &Setup, keys: Table) -> Result<Self> {
+        let unreadable = |cause: toml::de::Error| {
+            error!(Format, "the gallery's settings are corrupt: {}", cause.message())
+        };
+        let mut table: Table = setup.settings.parse().map_err(unreadable)?;
+        let version = table.get("version").and_then(Value::as_integer).unwrap_or_default();
+        ensure!(
+            version <= VERSION.into(),
+            Format,
+            "the gallery's settings have version {version}, newer than this library's {VERSION}"
+        );
+        let stored =
+            Table::try_from(table.clone().try_into::<Settings>().map_err(unreadable)?).map_err(invalid)?;
+        table.remove("version");
+        overlay(&mut table, keys);
+        let config = Config::from_table(table)?;
+        if let Some((key, ours, theirs)) = difference(&stored, &Settings::table_of(&config)?) {
+            return Err(error!(
+                Config,
+                "the gallery was made with {key} = {ours}, not {theirs}; leave that key out, or enrol a new gallery"
+            ));
+        }
+        let named = super::Files::named_by(&config)?;
+        let files = super::Files { codebook: setup.codebook.clone(), attention: setup.attention.clone() };
+        for (key, is_named, is_same) in [
+            ("codebook", config.codebook.is_some(), named.codebook == files.codebook),
+            ("dense.attention", config.dense.attention.is_some(), named.attention == files.attention),
+        ] {
+            ensure!(
+                is_same || !is_named,
+                Config,
+                "the gallery carries another {key}; leave that key out, or enrol a new gallery"
+            );
+        }
+        Self::with_files(config, files)
+    }
+}
+
+/// The first key whose values differ, with both.
+fn difference(ours: &Table, theirs: &Table) -> Option<(String, String, String)> {
+    ours.keys().chain(theirs.keys()).filter(|&key| key != "model").find_map(|key| {
+        match (ours.get(key), theirs.get(key)) {
+            (Some(Value::Table(ours)), Some(Value::Table(theirs))) => {
+                difference(ours, theirs).map(|(inner, ours, theirs)| (format!("{key}.{inner}"), ours, theirs))
+            }
+            (ours, theirs) => {
+                let text = |value: Option<&Value>| value.map_or("none".into(), Value::to_string);
+                (ours != theirs).then(|| (key.clone(), text(ours), text(theirs)))
+            }
+        }
+    })
+}

@@ -1,0 +1,120 @@
+//! What must agree for two images' features to be compared.
+
+use std::fmt::{self, Display};
+
+use super::{Family, Features};
+use crate::error::{Result, ensure};
+
+pub(super) const SIFT: u8 = 0;
+pub(super) const FLOAT: u8 = 1;
+pub(super) const BINARY: u8 = 2;
+
+/// What decides the meaning of a network's descriptors, as hashes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Space {
+    /// 0 for none.
+    pub codebook: u64,
+    /// 0 where the caller ran the network.
+    pub weights: u64,
+}
+
+/// Galleries store it as it lies in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Kind {
+    /// Of built-in features; otherwise 0.
+    codebook: u64,
+    space: Space,
+    pub global: u32,
+    /// 0 where there are no features.
+    dimensions: u16,
+    family: u8,
+    from_network: u8,
+}
+
+impl Features {
+    pub(crate) fn kind(&self) -> Kind {
+        let (family, codebook) = match self.family {
+            Family::Sift { codebook, .. } => (SIFT, codebook),
+            Family::Float(_) => (FLOAT, 0),
+            Family::Binary(_) => (BINARY, 0),
+        };
+        Kind {
+            codebook,
+            space: self.network.unwrap_or_default(),
+            global: self.global.len() as u32,
+            dimensions: if self.is_empty() { 0 } else { self.codes.dimensions() as u16 },
+            family,
+            from_network: self.network.is_some().into(),
+        }
+    }
+
+    /// What kind they are, in words.
+    pub fn description(&self) -> String {
+        self.kind().to_string()
+    }
+
+    pub(crate) fn check_comparable(&self, other: &Self) -> Result<()> {
+        self.kind().check_comparable(other.kind())
+    }
+}
+
+impl Kind {
+    pub fn family(self) -> u8 {
+        self.family
+    }
+
+    /// A blank image gets no global descriptor from a network, and must not cost the others theirs.
+    pub fn has_global(self) -> bool {
+        self.global > 0 || self.dimensions == 0 && self.from_network != 0
+    }
+
+    /// Refuses built-in features whose words are not those of this codebook.
+    pub fn check_codebook(self, ours: u64) -> Result<()> {
+        let theirs = self.codebook;
+        ensure!(
+            self.family != SIFT || theirs == ours,
+            Incompatible,
+            "the features are of codebook {theirs:016x} and this handle has {ours:016x}; set `codebook` to theirs"
+        );
+        Ok(())
+    }
+
+    /// Refuses a pair whose descriptors do not live in one space.
+    pub fn check_comparable(self, other: Self) -> Result<()> {
+        let agree = |ours: u64, theirs: u64| ours == theirs || ours == 0 || theirs == 0;
+        ensure!(
+            (self.family, self.codebook) == (other.family, other.codebook)
+                && agree(self.dimensions.into(), other.dimensions.into()),
+            Incompatible,
+            "{self} cannot be compared with {other}"
+        );
+        if self.from_network != 0 && other.from_network != 0 {
+            let same_weights = agree(self.space.weights, other.space.weights);
+            let different = if same_weights { "codebooks" } else { "networks" };
+            ensure!(
+                same_weights && self.space.codebook == other.space.codebook,
+                Incompatible,
+                "features of different {different} cannot be compared; extract both under one configuration"
+            );
+        }
+        let (ours, theirs) = (self.global, other.global);
+        ensure!(
+            agree(ours.into(), theirs.into()),
+            Incompatible,
+            "global descriptors of {ours} and {theirs} dimensions cannot be compared"
+        );
+        Ok(())
+    }
+}
+
+impl Display for Kind {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self.family {
+            SIFT => write!(out, "built-in features of codebook {:016x}", self.codebook),
+            FLOAT => write!(out, "float descriptors of {} dimensions", self.dimensions),
+            _ => write!(out, "binary descriptors of {} bits", self.dimensions),
+        }
+    }
+}

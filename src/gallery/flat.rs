@@ -1,0 +1,100 @@
+//! A gallery as one flat image, whose postings and features are read where they lie; `docs/formats.md`
+//! gives the layout.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::record::Body;
+use super::segment::{MAX_ENTRIES, Segment};
+use super::{Record, Setup, Snapshot, View};
+use crate::error::Result;
+use crate::features::Features;
+use crate::features::container::{Container, Reader, Writer};
+
+const FILE: Container = Container { name: "gallery export", magic: *b"\x89HZFLAT\n", version: 1 };
+
+/// Whether `bytes` begin as a flat image does.
+pub(crate) fn is_file(bytes: &[u8]) -> bool {
+    bytes.starts_with(&FILE.magic)
+}
+
+/// An image that is laid out, and is written without holding more than one entry's features.
+pub(crate) struct Export<'a> {
+    view: &'a View<'a>,
+    /// All that comes before the features.
+    head: Vec<Bytes>,
+    body_length: u64,
+}
+
+impl<'a> Export<'a> {
+    pub fn new(setup: &Setup, words: usize, view: &'a View) -> Self {
+        let mut first = Writer::default();
+        [setup.settings.as_bytes(), &setup.codebook, &setup.attention]
+            .into_iter()
+            .for_each(|part| first.text(part));
+        first.count(words);
+        first.count(view.snapshot.segments.len());
+        let lengths: Vec<_> = view.snapshot.records.iter().map(|record| record.length()).collect();
+        let features_length: u64 = lengths.iter().map(|&length| length as u64).sum();
+        first.one(features_length);
+        let (mut head, mut lengths) = (vec![Bytes::from(first.into_bytes())], lengths.into_iter());
+        for Segment { records, starts, postings } in view.snapshot.segments.iter().map(Arc::as_ref) {
+            let mut table = Writer::default();
+            table.count(records.len());
+            records.iter().zip(&mut lengths).for_each(|(record, length)| record.write(&mut table, length));
+            table.count(postings.len());
+            head.extend([table.into_bytes().into(), postings.clone(), starts.clone()]);
+        }
+        Self {
+            view,
+            body_length: features_length + head.iter().map(|part| part.len() as u64).sum::<u64>(),
+            head,
+        }
+    }
+
+    pub fn length(&self) -> u64 {
+        Container::sealed_length(self.body_length)
+    }
+
+    /// `progress` hears how many bytes are done.
+    pub fn write(&self, out: &mut dyn Write, progress: impl Fn(u64)) -> Result<()> {
+        let files = self.view.snapshot.records.iter().map(|record| {
+            // A damaged row must not get a fresh checksum around it.
+            let file = self.view.file(record).and_then(|file| Features::check_frame(&file).map(|()| file));
+            file.map_err(|error| error.about(&record.item))
+        });
+        FILE.stream(out, self.body_length, self.head.iter().cloned().map(Ok).chain(files), progress)
+    }
+}
+
+/// The setup, the vocabulary's size and the entries of an image, all of which is checked.
+pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
+    let mut file = FILE.open(image)?;
+    let settings = String::from_utf8_lossy(file.text()?).into_owned();
+    // Copied, since the engine that they make may outlive the image.
+    let setup =
+        Setup { settings, codebook: file.text()?.to_vec().into(), attention: file.text()?.to_vec().into() };
+    let (words, segment_count, features_length) = (file.count()?, file.count()?, file.one::<u64>()?);
+    if words > 1 << 16 {
+        return Err(file.corrupt("it has too many words"));
+    }
+    let mut features = file.split_off_end(features_length)?;
+    let (mut segments, mut key) = (Vec::new(), 0);
+    for _ in 0..segment_count {
+        let count = Some(file.count()?)
+            .filter(|&count| count <= MAX_ENTRIES)
+            .ok_or_else(|| file.corrupt("a segment is too long"))?;
+        let mut body = |_: &mut Reader, length| Ok(Body::File(image.slice_ref(features.take(length)?)));
+        let records =
+            (key..key + count as i64).map(|key| Record::read(&mut file, key, &mut body).map(Arc::new));
+        let records = records.collect::<Result<_>>()?;
+        let (postings, starts) =
+            (image.slice_ref(file.text()?), image.slice_ref(file.take(4 * (words + 1))?));
+        segments.push(Arc::new(Segment { records, starts, postings }));
+        key += count as i64;
+    }
+    file.finish()?;
+    Ok((setup, words, Snapshot::of(words, segments)))
+}

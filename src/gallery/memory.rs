@@ -1,0 +1,138 @@
+//! A gallery in memory, which may begin as a flat image.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+use super::{Addition, Item, Provenance, Record, Snapshot, Store, View, check_additions, taken};
+use crate::error::{Result, error};
+use crate::features::Kind;
+use crate::process::PerProcess;
+
+#[derive(Clone)]
+struct Entry {
+    key: i64,
+    item: Arc<Item>,
+    kind: Kind,
+    provenance: Provenance,
+}
+
+#[derive(Clone, Default)]
+struct State {
+    entries: HashMap<Vec<u8>, Entry>,
+    /// How many entries are of each kind.
+    kinds: HashMap<Kind, usize>,
+    next_key: i64,
+    snapshot: Arc<Snapshot>,
+    /// What the snapshot does not show yet.
+    added: BTreeMap<i64, Arc<Addition>>,
+    removed: HashSet<i64>,
+    is_current: bool,
+}
+
+impl State {
+    fn insert(&mut self, item: Arc<Item>, kind: Kind, provenance: Provenance) -> i64 {
+        self.remove(&item.id);
+        *self.kinds.entry(kind).or_default() += 1;
+        self.entries.insert(item.id.clone(), Entry { key: self.next_key, item, kind, provenance });
+        (self.next_key, self.is_current) = (self.next_key + 1, false);
+        self.next_key - 1
+    }
+
+    fn remove(&mut self, id: &[u8]) -> bool {
+        let Some(Entry { key, kind, .. }) = self.entries.remove(id) else { return false };
+        self.kinds.entry(kind).and_modify(|count| *count -= 1);
+        self.kinds.retain(|_, count| *count > 0);
+        if self.added.remove(&key).is_none() {
+            self.removed.insert(key);
+        }
+        self.is_current = false;
+        true
+    }
+}
+
+/// `None` in a child that was forked while another thread changed the gallery.
+pub(crate) struct Memory(PerProcess<Option<RwLock<State>>>);
+
+impl Memory {
+    /// The snapshot's keys count from 0.
+    pub fn new(snapshot: Snapshot) -> Self {
+        let mut state = State::default();
+        snapshot
+            .records
+            .iter()
+            .for_each(|record| _ = state.insert(record.item.clone(), record.kind, Provenance::default()));
+        Self(PerProcess::new(Some(RwLock::new(State { snapshot: snapshot.into(), ..state }))))
+    }
+
+    fn state(&self) -> Result<&RwLock<State>> {
+        let inherited = self.0.get(|parent| Some(RwLock::new(parent.as_ref()?.try_read().ok()?.clone())));
+        inherited.as_ref().ok_or_else(|| {
+            error!(Internal, "this process was forked while another thread changed the gallery")
+        })
+    }
+
+    fn read(&self) -> Result<RwLockReadGuard<'_, State>> {
+        Ok(self.state()?.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn write(&self) -> Result<RwLockWriteGuard<'_, State>> {
+        Ok(self.state()?.write().unwrap_or_else(PoisonError::into_inner))
+    }
+}
+
+impl Store for Memory {
+    fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()> {
+        let mut state = self.write()?;
+        check_additions(&additions, state.kinds.keys().copied().collect())?;
+        if let Some(Addition { item, .. }) =
+            additions.iter().find(|new| !replace && state.entries.contains_key(&new.item.id))
+        {
+            return Err(taken(item));
+        }
+        for addition in additions {
+            let key = state.insert(addition.item.clone(), addition.features.kind(), addition.provenance);
+            state.added.insert(key, addition.into());
+        }
+        Ok(())
+    }
+
+    fn remove(&self, ids: &[&[u8]]) -> Result<usize> {
+        let mut state = self.write()?;
+        Ok(ids.iter().filter(|id| state.remove(id)).count())
+    }
+
+    fn count(&self) -> Result<usize> {
+        Ok(self.read()?.entries.len())
+    }
+
+    fn items(&self) -> Result<Vec<Arc<Item>>> {
+        let in_order: BTreeMap<_, _> =
+            self.read()?.entries.values().map(|entry| (entry.key, entry.item.clone())).collect();
+        Ok(in_order.into_values().collect())
+    }
+
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<(Arc<Item>, Provenance)>>> {
+        let state = self.read()?;
+        Ok(ids
+            .iter()
+            .map(|&id| state.entries.get(id).map(|entry| (entry.item.clone(), entry.provenance)))
+            .collect())
+    }
+
+    fn view(&self, words: usize) -> Result<View<'_>> {
+        let current = Some(self.read()?).filter(|state| state.is_current).map(|state| state.snapshot.clone());
+        if let Some(snapshot) = current {
+            return Ok(View { snapshot, rows: None });
+        }
+        let state = &mut *self.write()?;
+        if !state.is_current {
+            let entry = |(&key, new): (&i64, &Arc<Addition>)| {
+                Ok((Record::new(key, new), new.features.signature().cloned().unwrap_or_default()))
+            };
+            let kept = |record: &Record| !state.removed.contains(&record.key);
+            state.snapshot = state.snapshot.updated(words, kept, state.added.iter().map(entry))?.into();
+            (state.added, state.removed, state.is_current) = (BTreeMap::new(), HashSet::new(), true);
+        }
+        Ok(View { snapshot: state.snapshot.clone(), rows: None })
+    }
+}

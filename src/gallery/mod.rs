@@ -1,0 +1,103 @@
+//! A gallery that is kept: in memory, in an SQLite file, or as a flat image that is searched in place.
+//!
+//! A store holds the entries. A search works on a [`Snapshot`] of them, which never changes, and which the
+//! store brings up to date only when a search asks.
+
+#[cfg(feature = "store")]
+mod connection;
+pub(crate) mod flat;
+mod memory;
+mod record;
+mod segment;
+mod snapshot;
+#[cfg(feature = "store")]
+mod sqlite;
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+pub(crate) use memory::Memory;
+pub(crate) use record::{Addition, Provenance, Record};
+pub use record::{Item, MAX_TEXT_BYTES};
+pub(crate) use snapshot::Snapshot;
+#[cfg(feature = "store")]
+pub(crate) use sqlite::Sqlite;
+
+use crate::error::{Result, ensure};
+use crate::features::{Features, Kind};
+
+/// What a gallery needs in order to extract features as its own were: its settings, and the files that they name.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Setup {
+    pub settings: String,
+    /// Empty for none.
+    pub codebook: Bytes,
+    pub attention: Bytes,
+}
+
+pub(crate) trait Store: Send + Sync {
+    /// Adds all or none. An id that is there already is an error, unless it may be replaced.
+    fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()>;
+    /// Gives the number of the ids that were there.
+    fn remove(&self, ids: &[&[u8]]) -> Result<usize>;
+    fn count(&self) -> Result<usize>;
+    /// In the order of their enrolment.
+    fn items(&self) -> Result<Vec<Arc<Item>>>;
+    /// For each id that is there, its label and where its features came from.
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<(Arc<Item>, Provenance)>>>;
+    /// The entries as they are now, under a vocabulary of so many words.
+    fn view(&self, words: usize) -> Result<View<'_>>;
+}
+
+/// Reads the features file of the entry with a key.
+type Rows<'a> = Box<dyn Fn(i64) -> Result<Vec<u8>> + Send + Sync + 'a>;
+
+/// A gallery at one moment, whatever happens to it afterwards.
+pub(crate) struct View<'a> {
+    pub snapshot: Arc<Snapshot>,
+    rows: Option<Rows<'a>>,
+}
+
+impl View<'_> {
+    /// An entry's local features. Built-in ones may come without their signature.
+    pub fn features(&self, record: &Record) -> Result<Arc<Features>> {
+        match &record.body {
+            record::Body::Held(features) => Ok(features.clone()),
+            _ => Features::from_bytes(&self.file(record)?).map(Arc::new),
+        }
+        .map_err(|error| error.about(&record.item))
+    }
+
+    /// Those features as a file, without the signature.
+    fn file(&self, record: &Record) -> Result<Bytes> {
+        match (&record.body, &self.rows) {
+            (record::Body::Held(features), _) => Ok(features.to_local_bytes().into()),
+            (record::Body::File(bytes), _) => Ok(bytes.clone()),
+            (record::Body::Row { .. }, rows) => {
+                rows.as_ref().expect("rows come from a database")(record.key).map(Into::into)
+            }
+        }
+    }
+}
+
+/// Refuses additions that repeat an id, or that cannot be compared with each other and with these kinds.
+fn check_additions(additions: &[Addition], mut kinds: Vec<Kind>) -> Result<()> {
+    let mut ids = std::collections::HashSet::new();
+    for Addition { item, features, .. } in additions {
+        ensure!(ids.insert(&item.id), Argument, "{item} stands twice in the batch");
+        let kind = features.kind();
+        if !kinds.contains(&kind) {
+            kinds
+                .iter()
+                .try_for_each(|&other| kind.check_comparable(other))
+                .map_err(|error| error.about(item))?;
+            kinds.push(kind);
+        }
+    }
+    Ok(())
+}
+
+fn taken(item: &Item) -> crate::Error {
+    crate::error::error!(Argument, "{item} is in the gallery already; replace it, or choose another id")
+}

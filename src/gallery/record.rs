@@ -1,0 +1,130 @@
+//! One entry of a gallery, and its stored form; `docs/formats.md` gives the layout.
+
+use std::fmt::{self, Display};
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::error::{Result, ensure};
+use crate::features::container::{Reader, Writer};
+use crate::features::{Features, Kind};
+
+/// The most bytes in an id or a label. Any path fits.
+pub const MAX_TEXT_BYTES: usize = 4096;
+
+/// What the caller calls an entry. Both are bytes without a NUL, in any encoding.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Item {
+    pub id: Vec<u8>,
+    pub label: Option<Vec<u8>>,
+}
+
+impl Item {
+    pub(crate) fn check(&self) -> Result<()> {
+        ensure!(!self.id.is_empty(), Argument, "the id is empty");
+        for (name, text) in [("id", &self.id[..]), ("label", self.label.as_deref().unwrap_or_default())] {
+            let length = text.len();
+            ensure!(
+                length <= MAX_TEXT_BYTES,
+                Limit,
+                "the {name} has {length} bytes, past the limit of {MAX_TEXT_BYTES}"
+            );
+            ensure!(!text.contains(&0), Argument, "the {name} holds a NUL");
+        }
+        Ok(())
+    }
+}
+
+impl Display for Item {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "the id {:?}", String::from_utf8_lossy(&self.id))
+    }
+}
+
+/// Hashes that tell whether an entry's source has changed; 0 where unknown.
+#[derive(Clone, Copy, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Provenance {
+    pub content: u128,
+    /// Of a file's identity, size and times.
+    pub stamp: u128,
+}
+
+pub(crate) struct Addition {
+    pub item: Arc<Item>,
+    pub features: Arc<Features>,
+    pub provenance: Provenance,
+}
+
+/// Where an entry's local features are.
+pub(super) enum Body {
+    Held(Arc<Features>),
+    /// A features file inside a flat image.
+    File(Bytes),
+    /// A features file of this length, in the database.
+    #[cfg_attr(not(feature = "store"), expect(dead_code))]
+    Row {
+        length: usize,
+    },
+}
+
+/// What stays in memory of an entry, beside its postings.
+pub(crate) struct Record {
+    /// Rises with the order of enrolment, and is never used again.
+    pub(super) key: i64,
+    pub item: Arc<Item>,
+    pub(super) kind: Kind,
+    /// How many its signature has.
+    pub(super) words: usize,
+    pub(super) global: Vec<f32>,
+    pub(super) body: Body,
+}
+
+impl Record {
+    pub(super) fn new(key: i64, Addition { item, features, .. }: &Addition) -> Self {
+        let (kind, words) =
+            (features.kind(), features.signature().map_or(0, |signature| signature.words.len()));
+        Self {
+            key,
+            item: item.clone(),
+            kind,
+            words,
+            global: features.global.clone(),
+            body: Body::Held(features.clone()),
+        }
+    }
+
+    /// The length of its features file.
+    pub(super) fn length(&self) -> usize {
+        match &self.body {
+            Body::Held(features) => features.to_local_bytes().len(),
+            Body::File(bytes) => bytes.len(),
+            Body::Row { length } => *length,
+        }
+    }
+
+    pub(super) fn write(&self, file: &mut Writer, length: usize) {
+        file.text(&self.item.id);
+        file.one(u8::from(self.item.label.is_some()));
+        self.item.label.iter().for_each(|label| file.text(label));
+        file.one(self.kind);
+        file.count(self.words);
+        file.count(length);
+        file.many(&self.global);
+    }
+
+    /// `body` finds the features file from its length.
+    pub(super) fn read(
+        file: &mut Reader,
+        key: i64,
+        body: impl FnOnce(&mut Reader, usize) -> Result<Body>,
+    ) -> Result<Self> {
+        let id = file.text()?.to_vec();
+        let label = (file.one::<u8>()? != 0).then(|| file.text().map(<[u8]>::to_vec)).transpose()?;
+        let (item, kind, words, length) =
+            (Item { id, label }, file.one::<Kind>()?, file.count()?, file.count()?);
+        item.check().map_err(|cause| file.corrupt(cause))?;
+        let global = file.many(kind.global as usize)?;
+        Ok(Self { key, item: Arc::new(item), kind, words, global, body: body(file, length)? })
+    }
+}

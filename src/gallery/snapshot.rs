@@ -1,0 +1,147 @@
+//! A gallery's entries at one moment, ready to be scored.
+
+use std::sync::Arc;
+
+use super::Record;
+use super::segment::{MAX_ENTRIES, Segment};
+use crate::describe::asmk::{Frequencies, Probe};
+use crate::error::Result;
+use crate::features::{Kind, Signature};
+use crate::rank::Candidates;
+use crate::simd::Cpu;
+use crate::workers::Workers;
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    /// In the order of their keys.
+    pub records: Vec<Arc<Record>>,
+    pub(super) segments: Vec<Arc<Segment>>,
+    pub(super) kinds: Vec<Kind>,
+    frequencies: Frequencies,
+}
+
+impl Snapshot {
+    pub(super) fn of(words: usize, segments: Vec<Arc<Segment>>) -> Self {
+        let records: Vec<_> = segments.iter().flat_map(|segment| segment.records.iter().cloned()).collect();
+        let (mut kinds, mut counts) = (Vec::new(), vec![0u32; words]);
+        for record in &records {
+            if !kinds.contains(&record.kind) {
+                kinds.push(record.kind);
+            }
+        }
+        for segment in &segments {
+            counts
+                .iter_mut()
+                .enumerate()
+                .for_each(|(word, count)| *count = count.saturating_add(segment.list(word).len() as u32));
+        }
+        Self { frequencies: Frequencies { images: records.len(), counts }, records, segments, kinds }
+    }
+
+    /// This snapshot's entries that `keep` accepts, and then the added ones. Segments that do not change are shared.
+    pub(super) fn updated(
+        &self,
+        words: usize,
+        keep: impl Fn(&Record) -> bool,
+        mut added: impl Iterator<Item = Result<(Record, Signature)>>,
+    ) -> Result<Self> {
+        let mut segments = Vec::new();
+        for segment in &self.segments {
+            let is_whole = segment.records.iter().all(|record| keep(record));
+            push(
+                words,
+                &mut segments,
+                if is_whole { segment.clone() } else { Segment::merged(words, &[segment], &keep).into() },
+            );
+        }
+        loop {
+            let entries = added.by_ref().take(MAX_ENTRIES).collect::<Result<Vec<_>>>()?;
+            if entries.is_empty() {
+                return Ok(Self::of(words, segments));
+            }
+            push(words, &mut segments, Segment::new(words, entries).into());
+        }
+    }
+}
+
+/// Neighbours of like size are merged, so that segments stay few and an entry is rewritten only a few times.
+fn push(words: usize, segments: &mut Vec<Arc<Segment>>, mut next: Arc<Segment>) {
+    let fits = |last: usize, next: usize| last <= 2 * next && last + next <= MAX_ENTRIES;
+    while let Some(last) = segments.pop_if(|last| fits(last.records.len(), next.records.len())) {
+        next = Segment::merged(words, &[&last, &next], |_| true).into();
+    }
+    segments.extend((!next.records.is_empty()).then_some(next));
+}
+
+impl Candidates for Snapshot {
+    fn count(&self) -> usize {
+        self.records.len()
+    }
+
+    fn check_kinds(&self, mut check: impl FnMut(Kind) -> Result<()>) -> Result<()> {
+        self.kinds
+            .iter()
+            .try_for_each(|&kind| check(kind))
+            .map_err(|error| error.about("against the gallery"))
+    }
+
+    fn global(&self, index: usize) -> &[f32] {
+        &self.records[index].global
+    }
+
+    fn asmk(&self, cpu: Cpu, workers: Workers, signature: &Signature) -> Vec<f32> {
+        let probe = Probe::new(cpu, signature, &self.frequencies);
+        workers.map(&self.segments, |segment| segment.scores(cpu, &probe)).concat()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::{RngExt, SeedableRng};
+    use rand_chacha::ChaCha8Rng;
+
+    use super::super::record::{Body, Item};
+    use super::*;
+
+    const WORDS: usize = 40;
+
+    fn signature(key: i64) -> Signature {
+        let mut rng = ChaCha8Rng::seed_from_u64(key as u64);
+        let words: Vec<u16> = (0..WORDS as u16).filter(|_| rng.random_bool(0.2)).collect();
+        Signature { signs: words.iter().map(|_| rng.random::<u32>() & 0xFFFF).collect(), words }
+    }
+
+    fn entry(key: i64) -> Result<(Record, Signature)> {
+        let (item, words) = (Arc::new(Item { id: Vec::new(), label: None }), signature(key).words.len());
+        let (kind, body) = (bytemuck::Zeroable::zeroed(), Body::File(Default::default()));
+        Ok((Record { key, item, kind, words, global: Vec::new(), body }, signature(key)))
+    }
+
+    #[test]
+    fn scores_stay_those_of_a_plain_scan_as_entries_come_and_go() {
+        let (mut rng, cpu) = (ChaCha8Rng::seed_from_u64(0), Cpu::available()[0]);
+        let (mut snapshot, mut keys, mut next) = (Snapshot::default(), Vec::new(), 0);
+        for step in 0..60 {
+            let count = if step % 20 == 9 { 2 * MAX_ENTRIES as i64 + 5 } else { rng.random_range(0..9) };
+            let divisor = [i64::MAX, i64::MAX, 997, 2 + step][rng.random_range(0..4)];
+            keys.retain(|key| key % divisor != 1);
+            keys.extend(next..next + count);
+            snapshot = snapshot
+                .updated(WORDS, |record| record.key % divisor != 1, (next..next + count).map(entry))
+                .unwrap();
+            next += count;
+
+            let (query, signatures) =
+                (signature(-step), keys.iter().map(|&key| signature(key)).collect::<Vec<_>>());
+            let probe = Probe::new(cpu, &query, &Frequencies::new(WORDS, signatures.iter()));
+            assert!(snapshot.records.iter().map(|record| record.key).eq(keys.iter().copied()));
+            assert!(
+                snapshot
+                    .asmk(cpu, Workers::INLINE, &query)
+                    .into_iter()
+                    .eq(signatures.iter().map(|s| probe.score(s)))
+            );
+            assert!(snapshot.segments.len() <= 2 * keys.len() / MAX_ENTRIES + 13);
+        }
+    }
+}

@@ -1,0 +1,231 @@
+//! A gallery in one SQLite file; `docs/formats.md` gives its tables.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use rusqlite::{OptionalExtension, params};
+
+use super::connection::{APPLICATION, Connection, NO_DATABASE, VERSION};
+use super::record::Body;
+use super::{Addition, Item, Provenance, Record, Setup, Snapshot, Store, View, check_additions, taken};
+use crate::error::{Result, ensure, error};
+use crate::features::container::Container;
+use crate::features::{Kind, Signature};
+use crate::process::PerProcess;
+
+const SUMMARY: Container = Container { name: "gallery", magic: *b"\x89HZSUMM\n", version: 1 };
+
+const TABLES: &str = "
+    CREATE TABLE setup (settings TEXT NOT NULL, codebook BLOB NOT NULL, attention BLOB NOT NULL);
+    CREATE TABLE clock (tick INTEGER NOT NULL);
+    CREATE TABLE entries (
+        key INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, label BLOB, kind BLOB NOT NULL, provenance BLOB NOT NULL);
+    CREATE INDEX entries_by_kind ON entries (kind);
+    CREATE TABLE summaries (key INTEGER PRIMARY KEY, summary BLOB NOT NULL);
+    CREATE TABLE features (key INTEGER PRIMARY KEY, file BLOB NOT NULL);
+    INSERT INTO clock VALUES (0);";
+
+/// A snapshot, and the tick of the file's clock that it shows.
+type Synced = Option<(i64, Arc<Snapshot>)>;
+
+pub(crate) struct Sqlite {
+    path: PathBuf,
+    settings: String,
+    synced: PerProcess<Mutex<Synced>>,
+}
+
+impl Sqlite {
+    /// Makes a gallery of a file that is absent or empty, and leaves any other as it is. Rows waste half a
+    /// page each, so small entries want small pages.
+    pub fn create(path: &Path, setup: &Setup, small_entries: bool) -> Result<()> {
+        let connection = Connection::unchecked(&std::path::absolute(path)?)?;
+        let page_size = if small_entries { 1024 } else { 4096 };
+        connection.execute_batch(&format!(
+            "PRAGMA page_size = {page_size}; PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE"
+        ))?;
+        if connection.query_one("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, i64>(0))? > 0 {
+            return Ok(());
+        }
+        connection.execute_batch(&format!(
+            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}; {TABLES}"
+        ))?;
+        let Setup { settings, codebook, attention } = setup;
+        connection.execute(
+            "INSERT INTO setup VALUES (?, ?, ?)",
+            params![settings, &codebook[..], &attention[..]],
+        )?;
+        Ok(connection.execute_batch("COMMIT")?)
+    }
+
+    /// `None` for a file that is no database.
+    pub fn open(path: &Path) -> Result<Option<(Self, Setup)>> {
+        let path = path.canonicalize()?;
+        ensure!(path.is_file(), Io, "not a regular file");
+        let connection = match Connection::to_read(&path) {
+            Err(error) if error.to_string() == NO_DATABASE => return Ok(None),
+            connection => connection?,
+        };
+        let setup = connection.query_one("SELECT settings, codebook, attention FROM setup", [], |row| {
+            let bytes = |column| row.get::<_, Vec<u8>>(column).map(Into::into);
+            Ok(Setup { settings: row.get(0)?, codebook: bytes(1)?, attention: bytes(2)? })
+        })?;
+        Ok(Some((
+            Self { path, settings: setup.settings.clone(), synced: PerProcess::new(Mutex::default()) },
+            setup,
+        )))
+    }
+
+    /// The path is opened anew by each call, and may have become another gallery's.
+    fn checked(&self, connection: Result<Connection>) -> Result<Connection> {
+        let connection = connection?;
+        let is_ours =
+            connection.query_one("SELECT settings = ? FROM setup", [&self.settings], |row| row.get(0))?;
+        if is_ours {
+            Ok(connection)
+        } else {
+            Err(error!(Io, "the file is now a gallery of other settings; open it again"))
+        }
+    }
+
+    fn read(&self) -> Result<Connection> {
+        self.checked(Connection::to_read(&self.path))
+    }
+
+    /// Commits what `change` does, given the first of `count` new keys. Keys are microseconds, so that none
+    /// comes twice even if the file is put back from a copy.
+    fn write<T>(&self, count: usize, change: impl FnOnce(&Connection, i64) -> Result<T>) -> Result<T> {
+        let connection = self.checked(Connection::to_write(&self.path))?;
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
+        let first = now.max(tick(&connection)?.saturating_add(1));
+        let result = change(&connection, first)?;
+        connection.execute("UPDATE clock SET tick = ?", [first.saturating_add(count as i64)])?;
+        connection.execute_batch("COMMIT")?;
+        Ok(result)
+    }
+}
+
+fn tick(connection: &Connection) -> Result<i64> {
+    Ok(connection.query_one("SELECT tick FROM clock", [], |row| row.get(0))?)
+}
+
+/// Each is one step along the index, however many entries have it.
+fn kinds(connection: &Connection) -> Result<Vec<Kind>> {
+    let (mut kinds, mut last) = (Vec::new(), Vec::new());
+    let mut next = connection.prepare("SELECT min(kind) FROM entries WHERE kind > ?")?;
+    while let Some(kind) = next.query_one([&last], |row| row.get::<_, Option<[u8; size_of::<Kind>()]>>(0))? {
+        kinds.push(bytemuck::cast(kind));
+        last = kind.to_vec();
+    }
+    Ok(kinds)
+}
+
+/// Whether the id was there.
+fn delete(connection: &Connection, id: &[u8]) -> Result<bool> {
+    let mut entry = connection.prepare_cached("DELETE FROM entries WHERE id = ? RETURNING key")?;
+    let Some(key) = entry.query_one([id], |row| row.get::<_, i64>(0)).optional()? else { return Ok(false) };
+    for statement in ["DELETE FROM summaries WHERE key = ?", "DELETE FROM features WHERE key = ?"] {
+        connection.prepare_cached(statement)?.execute([key])?;
+    }
+    Ok(true)
+}
+
+fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<()> {
+    let Addition { item, features, provenance } = addition;
+    let (record, file) = (Record::new(key, addition), features.to_local_bytes());
+    let summary = SUMMARY.seal(|summary| {
+        record.write(summary, file.len());
+        features.signature().into_iter().for_each(|signature| signature.write(summary));
+    });
+    let entry =
+        params![key, item.id, item.label, bytemuck::bytes_of(&record.kind), bytemuck::bytes_of(provenance)];
+    connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?.execute(entry)?;
+    connection.prepare_cached("INSERT INTO summaries VALUES (?, ?)")?.execute(params![key, summary])?;
+    connection.prepare_cached("INSERT INTO features VALUES (?, ?)")?.execute(params![key, file])?;
+    Ok(())
+}
+
+fn summary(row: &rusqlite::Row) -> Result<(Record, Signature)> {
+    let mut file = SUMMARY.open(row.get_ref(1)?.as_blob().unwrap_or_default())?;
+    let record = Record::read(&mut file, row.get(0)?, |_, length| Ok(Body::Row { length }))?;
+    let signature = Signature::read(&mut file, record.words)?;
+    file.finish().map(|_| (record, signature))
+}
+
+/// Reads the list of keys, and the summaries of only those that are new.
+fn update(connection: &Connection, words: usize, old: &Snapshot) -> Result<Snapshot> {
+    let last = old.records.last().map_or(i64::MIN, |record| record.key);
+    let mut keys = connection.prepare("SELECT key FROM entries WHERE key <= ? ORDER BY key")?;
+    let keys = keys.query_map([last], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?;
+    let mut known = old.records.iter();
+    // An older key that is not known means that the file was put back from a copy.
+    if !keys.iter().all(|&key| known.any(|record| record.key == key)) {
+        return update(connection, words, &Snapshot::default());
+    }
+    let kept = |record: &Record| keys.len() == old.records.len() || keys.binary_search(&record.key).is_ok();
+    let mut added = connection.prepare("SELECT key, summary FROM summaries WHERE key > ? ORDER BY key")?;
+    old.updated(words, kept, added.query_and_then([last], summary)?)
+}
+
+fn item(row: &rusqlite::Row) -> rusqlite::Result<Arc<Item>> {
+    Ok(Arc::new(Item { id: row.get(0)?, label: row.get(1)? }))
+}
+
+impl Store for Sqlite {
+    fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()> {
+        self.write(additions.len(), |connection, first_key| {
+            check_additions(&additions, kinds(connection)?)?;
+            for (key, addition) in (first_key..).zip(&additions) {
+                if delete(connection, &addition.item.id)? && !replace {
+                    return Err(taken(&addition.item));
+                }
+                insert(connection, key, addition)?;
+            }
+            Ok(())
+        })
+    }
+
+    fn remove(&self, ids: &[&[u8]]) -> Result<usize> {
+        self.write(0, |connection, _| ids.iter().map(|id| delete(connection, id).map(usize::from)).sum())
+    }
+
+    fn count(&self) -> Result<usize> {
+        Ok(self.read()?.query_one("SELECT count(*) FROM entries", [], |row| row.get::<_, i64>(0))? as usize)
+    }
+
+    fn items(&self) -> Result<Vec<Arc<Item>>> {
+        let connection = self.read()?;
+        let mut all = connection.prepare("SELECT id, label FROM entries ORDER BY key")?;
+        Ok(all.query_map([], item)?.collect::<Result<_, _>>()?)
+    }
+
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<(Arc<Item>, Provenance)>>> {
+        let connection = self.read()?;
+        let mut by_id = connection.prepare("SELECT id, label, provenance FROM entries WHERE id = ?")?;
+        let read = |row: &rusqlite::Row| {
+            Ok((item(row)?, bytemuck::cast(row.get::<_, [u8; size_of::<Provenance>()]>(2)?)))
+        };
+        ids.iter().map(|id| Ok(by_id.query_one([id], read).optional()?)).collect()
+    }
+
+    fn view(&self, words: usize) -> Result<View<'_>> {
+        // The transaction begins under the lock, so that no snapshot is newer than one that comes after it.
+        let synced =
+            self.synced.get(|parent| Mutex::new(parent.try_lock().ok().and_then(|synced| synced.clone())));
+        let mut synced = synced.lock().unwrap_or_else(PoisonError::into_inner);
+        let connection = self.read()?;
+        let now = tick(&connection)?;
+        let snapshot = match &*synced {
+            Some((then, snapshot)) if *then == now => snapshot.clone(),
+            Some((_, snapshot)) => update(&connection, words, snapshot)?.into(),
+            None => update(&connection, words, &Snapshot::default())?.into(),
+        };
+        *synced = Some((now, snapshot.clone()));
+        let connection = Mutex::new(connection);
+        let rows = move |key| {
+            let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut by_key = connection.prepare_cached("SELECT file FROM features WHERE key = ?")?;
+            Ok(by_key.query_one([key], |row| row.get(0))?)
+        };
+        Ok(View { snapshot, rows: Some(Box::new(rows)) })
+    }
+}
