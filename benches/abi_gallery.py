@@ -37,7 +37,13 @@ class Gallery:
         elif isinstance(source, Path):
             call("hz_gallery_open", os.fsencode(source), config.encode(), int(create), c.byref(self.address))
         else:
-            call("hz_gallery_load", ADDRESS(source.ctypes.data), SIZE(source.size), config.encode(), c.byref(self.address))
+            call(
+                "hz_gallery_load",
+                ADDRESS(source.ctypes.data),
+                SIZE(source.size),
+                config.encode(),
+                c.byref(self.address),
+            )
 
     def __del__(self) -> None:
         self.close(self.address)
@@ -53,7 +59,13 @@ class Gallery:
         call("hz_gallery_handle", self.address, c.byref(handle.address))
         return handle
 
-    def add(self, ids: Sequence[bytes], entries: Sequence[AnyEntry], labels: Sequence[bytes | None] = (), replace: bool = False) -> None:
+    def add(
+        self,
+        ids: Sequence[bytes],
+        entries: Sequence[AnyEntry],
+        labels: Sequence[bytes | None] = (),
+        replace: bool = False,
+    ) -> None:
         given = texts(ids), texts(labels) if labels else None, addresses(entries)
         call("hz_gallery_batch_add", self.address, *given, len(ids), int(replace))
 

@@ -42,10 +42,16 @@ def warped(rng: np.random.Generator, photos: list[Array]) -> Array:
 
 def enrol(data: Path, path: Path, profile: str) -> Iterator[Row]:
     images, gallery = load(data, "smvs"), Gallery(path, f"profile = '{profile}'", create=True)
-    gallery.add([bytes(image) for image in images.gallery], entries(images.gallery), [i.parent.name.encode() for i in images.gallery])
+    gallery.add(
+        [bytes(image) for image in images.gallery],
+        entries(images.gallery),
+        [i.parent.name.encode() for i in images.gallery],
+    )
     yield f"{profile}: KB an image on disk, smvs alone", f"{path.stat().st_size / len(gallery) / 1e3:.1f}", "", ""
     alone = rank1(gallery, data)
-    photos = [peers.read_gray(photo) for photo in load(data, "grocery").gallery + sorted(data.glob("planar/*/*.jpg")) * 10]
+    photos = [
+        peers.read_gray(photo) for photo in load(data, "grocery").gallery + sorted(data.glob("planar/*/*.jpg")) * 10
+    ]
     rng, seconds = np.random.default_rng(0), []
     for first in range(0, DISTRACTORS, BATCH):
         batch = [Entry(warped(rng, photos) if index % 4 else rendered(rng)) for index in range(BATCH)]
@@ -55,13 +61,20 @@ def enrol(data: Path, path: Path, profile: str) -> Iterator[Row]:
     tenths = [float(np.median(part)) for part in np.array_split(seconds, 10)]
     yield faster(f"{profile}: enrol an image, in the last tenth beside the first", tenths[-1], tenths[0])
     yield f"{profile}: KB an image on disk", f"{path.stat().st_size / len(gallery) / 1e3:.1f}", "", ""
-    yield f"{profile}: smvs Rank-1 among the distractors, beside alone", f"{rank1(gallery, data):.1f}", f"{alone:.1f}", ""
+    yield (
+        f"{profile}: smvs Rank-1 among the distractors, beside alone",
+        f"{rank1(gallery, data):.1f}",
+        f"{alone:.1f}",
+        "",
+    )
 
 
 def rank1(gallery: Gallery, data: Path) -> float:
     queries = load(data, "smvs").queries
     found = gallery.search(entries(queries), 1)
-    return 100 * float(np.mean([row[0].label == query.parent.name.encode() for row, query in zip(found, queries, strict=True)]))
+    return 100 * float(
+        np.mean([row[0].label == query.parent.name.encode() for row, query in zip(found, queries, strict=True)])
+    )
 
 
 def resident_kb() -> float:
@@ -79,7 +92,9 @@ def search(data: Path, path: Path, profile: str) -> list[Row]:
     gallery.search(queries)
     resident = (resident_kb() - before) / len(gallery)
     others = [peers.root_sift(image) for image in images.gallery[:25]]
-    theirs = [partial(lambda q: [peers.fastest_verifier(q, image) for image in others], peers.root_sift(p)) for p in paths]
+    theirs = [
+        partial(lambda q: [peers.fastest_verifier(q, image) for image in others], peers.root_sift(p)) for p in paths
+    ]
     ours, pairs = race([partial(gallery.search, [query]) for query in queries], theirs, rounds=3)
     return [
         faster(f"{profile}: search {len(gallery)} images, beside 25 pairs of the pair verifier", ours, pairs),

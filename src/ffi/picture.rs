@@ -27,15 +27,18 @@ struct OwnedPicture {
     buffers: [Vec<u8>; 2],
 }
 
+/// The width and height, the pixels and the PNG file.
+type Drawn = ((u32, u32), [Vec<u8>; 2]);
+
 #[cfg(feature = "codecs")]
-fn draw(engine: &Engine, query: &Entry, gallery: &Entry) -> Result<((u32, u32), [Vec<u8>; 2])> {
+fn draw(engine: &Engine, query: &Entry, gallery: &Entry) -> Result<Drawn> {
     let picture = engine.draw_pair(query, gallery, &engine.verify_pair(query, gallery)?)?;
     let png = crate::draw::to_png(&picture)?;
     Ok((picture.dimensions(), [picture.into_raw(), png]))
 }
 
 #[cfg(not(feature = "codecs"))]
-fn draw(_: &Engine, _: &Entry, _: &Entry) -> Result<((u32, u32), [Vec<u8>; 2])> {
+fn draw(_: &Engine, _: &Entry, _: &Entry) -> Result<Drawn> {
     Err(crate::error::error!(Config, "this build draws no pictures"))
 }
 

@@ -111,7 +111,7 @@ impl Store for Memory {
         Ok(in_order.into_values().collect())
     }
 
-    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<(Arc<Item>, Provenance)>>> {
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<super::Known>>> {
         let state = self.read()?;
         Ok(ids
             .iter()

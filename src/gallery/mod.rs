@@ -36,6 +36,9 @@ pub(crate) struct Setup {
     pub attention: Bytes,
 }
 
+/// An entry that is there, and where its features came from.
+type Known = (Arc<Item>, Provenance);
+
 pub(crate) trait Store: Send + Sync {
     /// Adds all or none. An id that is there already is an error, unless it may be replaced.
     fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()>;
@@ -44,8 +47,7 @@ pub(crate) trait Store: Send + Sync {
     fn count(&self) -> Result<usize>;
     /// In the order of their enrolment.
     fn items(&self) -> Result<Vec<Arc<Item>>>;
-    /// For each id that is there, its label and where its features came from.
-    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<(Arc<Item>, Provenance)>>>;
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<Known>>>;
     /// The entries as they are now, under a vocabulary of so many words.
     fn view(&self, words: usize) -> Result<View<'_>>;
 }

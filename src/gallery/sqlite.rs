@@ -198,7 +198,7 @@ impl Store for Sqlite {
         Ok(all.query_map([], item)?.collect::<Result<_, _>>()?)
     }
 
-    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<(Arc<Item>, Provenance)>>> {
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<super::Known>>> {
         let connection = self.read()?;
         let mut by_id = connection.prepare("SELECT id, label, provenance FROM entries WHERE id = ?")?;
         let read = |row: &rusqlite::Row| {

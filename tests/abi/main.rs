@@ -9,6 +9,7 @@ mod entries;
 mod false_matches;
 mod features_file;
 mod fitting;
+mod gallery;
 mod header;
 mod maps;
 mod ranking;

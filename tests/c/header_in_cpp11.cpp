@@ -53,6 +53,10 @@ int main() {
   CHECK(info.count == 3 && info.keypoints[0] == 64 && info.global_length == 2);
   hz_features_free(features);
 
+  hz_rankings rankings = HZ_RANKINGS_INIT;
+  hz_figures figures;
+  CHECK(hz_rankings_evaluate(&rankings, HZ_VERIFIED_ABOVE, &figures, nullptr) == HZ_OK && figures.top1 == 0);
+
   hz_fit_options options = HZ_FIT_OPTIONS_INIT;
   options.model = HZ_MODEL_SIMILARITY;
   hz_fit fit;

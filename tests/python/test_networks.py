@@ -331,8 +331,20 @@ def test_hybrid_is_builtin_with_the_cosine_in_its_score(tmp_path, scenes):
 @pytest.mark.parametrize("images", [40, 520])
 def test_a_learned_codebook_is_used_and_belongs_to_its_network(hz, scenes, small, tmp_path, picture, images):
     options = "--set", "profile=delg", "--set", f"network.model={small}", "--set", "dense.dimensions=32"
-    assert "needs 20" in run(hz, "codebook", scenes / "gallery/scene-00", "--out", tmp_path / "mine", *options, status=1).stderr
-    run(hz, "codebook", *[scenes / "gallery"] * (images // 40), "--out", tmp_path / "mine", *options, "--set", "network.side=128")
+    assert (
+        "needs 20"
+        in run(hz, "codebook", scenes / "gallery/scene-00", "--out", tmp_path / "mine", *options, status=1).stderr
+    )
+    run(
+        hz,
+        "codebook",
+        *[scenes / "gallery"] * (images // 40),
+        "--out",
+        tmp_path / "mine",
+        *options,
+        "--set",
+        "network.side=128",
+    )
     local, whole = Pca.load(tmp_path / "mine")
     plain, learned = (features_of(raw(small, more), picture[:200]) for more in ("", f"codebook = '{tmp_path}/mine'"))
     assert learned.arrays()[1].shape[1] == 32

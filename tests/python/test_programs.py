@@ -139,7 +139,7 @@ def test_progress_shows_only_on_a_terminal(hz, folders):
         with contextlib.suppress(OSError):
             while chunk := os.read(ours, 4096):
                 shown += chunk
-    assert b"/18" in shown and b"left" in shown
+    assert b"/12" in shown and b"left" in shown
 
 
 def test_a_users_codebook_is_reproducible_works_and_does_not_mix_with_another(hz, scenes, folders, tmp_path):
