@@ -22,6 +22,7 @@
 #define HZ_FEATURES_INFO_INIT {sizeof(hz_features_info), 0, NULL, NULL, 0, 0, NULL, NULL, 0, {0, 0, 0, 0}, 0}
 #define HZ_MAP_INIT {sizeof(hz_map), 0, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0}
 #define HZ_LEVEL_INIT {sizeof(hz_level), 0, 0, {0, 0, 0, 0}, NULL, NULL, NULL}
+#define HZ_RANKINGS_INIT {sizeof(hz_rankings), 0, 0, 0, NULL, NULL, NULL, NULL}
 #define HZ_FIT_OPTIONS_INIT {sizeof(hz_fit_options), 0, 0, 0, 0, 0}
 
 /**
@@ -100,6 +101,11 @@
 #define HZ_ERROR_INTERNAL -7
 
 /**
+ * The call passed its time limit or was cancelled; see hz_interrupt_set.
+ */
+#define HZ_ERROR_INTERRUPTED -8
+
+/**
  * Rows of float.
  */
 #define HZ_DESCRIPTOR_FLOAT 0
@@ -153,6 +159,11 @@ typedef struct hz_attention hz_attention;
  * One image's features. They never change, so threads and handles may share them.
  */
 typedef struct hz_features hz_features;
+
+/**
+ * Entries under the caller's ids. Any number of threads may share a gallery, and of processes its file.
+ */
+typedef struct hz_gallery hz_gallery;
 
 /**
  * The map from x to matrix * (x - mean). It never changes, so threads may share it.
@@ -287,6 +298,77 @@ typedef struct hz_features_info {
 } hz_features_info;
 
 /**
+ * Rankings, and the classes that say what is right. Start from HZ_RANKINGS_INIT.
+ */
+typedef struct hz_rankings {
+  uint32_t struct_size;
+  int query_count;
+  int gallery_count;
+  /**
+   * The length of a row. An image of a query's class that its row lacks counts as never found.
+   */
+  int top_k;
+  /**
+   * query_count packed rows of gallery indices, best first; -1 ends a row.
+   */
+  const int *indices;
+  /**
+   * The similarity of each of those.
+   */
+  const float *similarities;
+  /**
+   * Any number for each class: one for each query, and one for each gallery image.
+   */
+  const int *query_classes;
+  const int *gallery_classes;
+} hz_rankings;
+
+/**
+ * The figures of `hz eval`. Rates are counts divided by the number of queries.
+ */
+typedef struct hz_figures {
+  int64_t top1;
+  int64_t accepted;
+  int64_t false_alarms;
+  double rank1;
+  double map;
+  double accuracy;
+  double false_alarm_rate;
+} hz_figures;
+
+/**
+ * One entry of a gallery. The figures are those of hz_result, and 0 in a list.
+ */
+typedef struct hz_hit {
+  /**
+   * NULL pads a row, which happens only if the gallery changed between the queries of one call.
+   */
+  const char *id;
+  /**
+   * NULL for none.
+   */
+  const char *label;
+  float similarity;
+  float score;
+  int inliers;
+} hz_hit;
+
+/**
+ * The library owns it, with its strings.
+ */
+typedef struct hz_hits {
+  int rows;
+  /**
+   * The length of each row: top_k, or the gallery's size if that is less.
+   */
+  int count;
+  /**
+   * Row after row, each best first.
+   */
+  const struct hz_hit *hits;
+} hz_hits;
+
+/**
  * What a network gave for an image at one scale. Start from HZ_LEVEL_INIT.
  */
 typedef struct hz_level {
@@ -362,6 +444,23 @@ typedef struct hz_pca_info {
    */
   const float *matrix;
 } hz_pca_info;
+
+/**
+ * What hz_pair_draw drew. The library owns it.
+ */
+typedef struct hz_picture {
+  int width;
+  int height;
+  /**
+   * Packed rows of red, green and blue bytes.
+   */
+  const uint8_t *rgb;
+  /**
+   * The same as the bytes of a PNG file.
+   */
+  const uint8_t *png;
+  size_t png_size;
+} hz_picture;
 
 /**
  * Start from HZ_FIT_OPTIONS_INIT. A field that is 0 takes its default.
@@ -511,6 +610,23 @@ int hz_boxes_suppress(const float *boxes,
                       int *kept);
 
 /**
+ * Makes this thread's later calls that extract, verify, rank or enrol end with HZ_ERROR_INTERRUPTED once they
+ * have taken so many seconds, or while *cancel is not 0. They look between one image or pair and the next.
+ *
+ * 0 seconds is no limit. cancel may be NULL; otherwise another thread or a signal handler may set it, and it must
+ * stay valid until this thread names another.
+ */
+int hz_interrupt_set(double seconds,
+                     const int *cancel);
+
+/**
+ * Tells a handle what its fixed camera always sees. From then on, images of that size get no features where
+ * they show the background, a frame of the empty scene, or where the mask is black. Both are entries with
+ * pixels, and either may be NULL. It may be called again at any time.
+ */
+int hz_camera_set(const void *handle, const void *background, const void *mask);
+
+/**
  * The message of this thread's last failed call, in UTF-8, valid until its next. Never NULL.
  */
 const char *hz_last_error(void);
@@ -570,6 +686,119 @@ int hz_features_inspect(const struct hz_features *features, struct hz_features_i
 void hz_features_free(struct hz_features *features);
 
 /**
+ * Judges rankings, in which a similarity above threshold (usually HZ_VERIFIED_ABOVE) counts as verified.
+ * average_precisions may be NULL; otherwise it receives one value for each query.
+ */
+int hz_rankings_evaluate(const struct hz_rankings *rankings,
+                         float threshold,
+                         struct hz_figures *out,
+                         double *average_precisions);
+
+/**
+ * Gives the lowest threshold above which the rankings have at most false_alarm_rate false alarms a query.
+ */
+int hz_threshold_find(const struct hz_rankings *rankings, double false_alarm_rate, float *threshold);
+
+/**
+ * Makes an empty gallery in memory, from a configuration as hz_create takes it. Free it with hz_gallery_close.
+ */
+int hz_gallery_create(const char *config_toml,
+                      struct hz_gallery **out);
+
+/**
+ * Opens a gallery file or, for searches only, an export. Unless create is 0, an absent file is made.
+ *
+ * A gallery carries its settings of extraction and its codebook. config_toml gives the other keys, and may
+ * repeat but not contradict those.
+ */
+int hz_gallery_open(const char *path, const char *config_toml, int create, struct hz_gallery **out);
+
+/**
+ * Makes a gallery in memory that begins as an export, and searches it in place: the bytes, which may lie in
+ * flash or a mapping at any alignment, must stay as they are until hz_gallery_close. Changes never touch them.
+ */
+int hz_gallery_load(const void *bytes,
+                    size_t size,
+                    const char *config_toml,
+                    struct hz_gallery **out);
+
+/**
+ * Frees a gallery that no call is using. NULL is ignored. Hits, features and handles outlive it.
+ */
+void hz_gallery_close(struct hz_gallery *gallery);
+
+/**
+ * Makes a handle that extracts and verifies as the gallery does. Free it with hz_destroy.
+ */
+int hz_gallery_handle(const struct hz_gallery *gallery, void **pHandle);
+
+/**
+ * Adds an entry under an id that is not in the gallery yet. label may be NULL. In a file, the entry is on
+ * the disk when the call returns.
+ */
+int hz_gallery_add(const struct hz_gallery *gallery, const char *id, const char *label, const void *entry);
+
+/**
+ * hz_gallery_add, which takes the place of any entry with that id.
+ */
+int hz_gallery_replace(const struct hz_gallery *gallery,
+                       const char *id,
+                       const char *label,
+                       const void *entry);
+
+/**
+ * Adds count entries or, after a failure, none; unless replace is 0, as hz_gallery_replace does. labels, and
+ * each of them, may be NULL.
+ */
+int hz_gallery_batch_add(const struct hz_gallery *gallery,
+                         const char *const *ids,
+                         const char *const *labels,
+                         const void *const *batch,
+                         int count,
+                         int replace);
+
+/**
+ * Removes the entries with these ids. removed may be NULL; otherwise it receives how many of them were there.
+ */
+int hz_gallery_remove(const struct hz_gallery *gallery, const char *const *ids, int count, int *removed);
+
+int hz_gallery_count(const struct hz_gallery *gallery, int *count);
+
+/**
+ * Gives every id and label as one row, in the order of enrolment. Free it with hz_hits_free.
+ */
+int hz_gallery_list(const struct hz_gallery *gallery, struct hz_hits **out);
+
+/**
+ * Gives a row of the best top_k entries for each query: what hz_rerank gives for the gallery's list.
+ * Free them with hz_hits_free.
+ */
+int hz_gallery_search(const struct hz_gallery *gallery,
+                      const void *const *queries,
+                      int query_count,
+                      int top_k,
+                      struct hz_hits **out);
+
+/**
+ * Gives the features of the entry with an id. Free them with hz_features_free.
+ */
+int hz_gallery_features(const struct hz_gallery *gallery, const char *id, struct hz_features **out);
+
+/**
+ * Writes the gallery as an export. A failure leaves an older file as it was.
+ */
+int hz_gallery_save(const struct hz_gallery *gallery, const char *path);
+
+/**
+ * Writes the bytes of an export to buffer, which must not be those that the gallery was loaded from, and their
+ * number to size. With a NULL buffer, only the number.
+ */
+int hz_gallery_serialize(const struct hz_gallery *gallery,
+                         void *buffer,
+                         size_t capacity,
+                         size_t *size);
+
+/**
  * The library's version, as "major.minor.patch".
  */
 const char *hz_version(void);
@@ -591,7 +820,7 @@ void hz_destroy(void *pHandle);
 int hz_config_get(const void *handle, const char **toml);
 
 /**
- * Gives the instruction set in use, valid as long as the handle: "avx512", "avx2" or "portable".
+ * Gives the instruction set in use, valid as long as the handle: "avx512", "avx2", "neon-dot" or "portable".
  * The environment variable HZ_SIMD, read by hz_create, forces one.
  */
 int hz_simd_get(const void *handle, const char **name);
@@ -607,6 +836,11 @@ int hz_time_get(const void *handle, double *shortlist, double *verification);
  */
 int hz_network_time_get(const void *handle,
                         double *seconds);
+
+/**
+ * NULL is ignored.
+ */
+void hz_hits_free(struct hz_hits *hits);
 
 /**
  * Makes the features of an image of width x height from the maps that the caller's network gave for it,
@@ -635,6 +869,11 @@ int hz_pair_verify(const void *handle, const void *query, const void *gallery, s
  * NULL is ignored.
  */
 void hz_pair_free(struct hz_pair *pair);
+
+/**
+ * Makes a PCA of a mean of inputs values and a matrix of outputs packed rows. Free it with hz_pca_free.
+ */
+int hz_pca_create(const float *mean, const float *rows, int inputs, int outputs, struct hz_pca **out);
 
 /**
  * Fits a PCA to count packed rows of inputs values. Free it with hz_pca_free.
@@ -686,6 +925,17 @@ int hz_pca_load(const char *path, struct hz_pca **local, struct hz_pca **global)
  * NULL is ignored.
  */
 void hz_pca_free(struct hz_pca *pca);
+
+/**
+ * Draws two entries side by side, with their inliers and the outline of each in the other. An entry
+ * without pixels shows its keypoints. Free the result with hz_picture_free.
+ */
+int hz_pair_draw(const void *handle, const void *query, const void *gallery, struct hz_picture **out);
+
+/**
+ * NULL is ignored.
+ */
+void hz_picture_free(struct hz_picture *picture);
 
 /**
  * Fits a transform to point pairs by RANSAC.

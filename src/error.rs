@@ -21,6 +21,8 @@ pub enum ErrorKind {
     Incompatible,
     /// A fault of the library itself, or the system refused a thread or memory.
     Internal,
+    /// The call passed its time limit, or was cancelled.
+    Interrupted,
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -33,7 +35,11 @@ pub struct Error {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string(), is_general: kind == ErrorKind::Config }
+        Self {
+            kind,
+            message: message.to_string(),
+            is_general: matches!(kind, ErrorKind::Config | ErrorKind::Interrupted),
+        }
     }
 
     pub fn kind(&self) -> ErrorKind {

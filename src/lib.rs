@@ -9,6 +9,8 @@ mod error;
 
 mod process;
 
+mod interrupt;
+
 mod workers;
 
 #[allow(unsafe_code)]
@@ -52,6 +54,7 @@ pub use extract::{
 };
 pub use features::Features;
 pub use gallery::{Item, MAX_TEXT_BYTES};
+pub use interrupt::Interrupt;
 pub use matching::Search;
 pub use rank::{DelfOptions, Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
 

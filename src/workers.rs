@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use rayon::prelude::*;
 
 use crate::error::{Result, error};
+use crate::interrupt::Watch;
 use crate::process::PerProcess;
 
 pub(crate) const THREAD_NAME: &str = "hz-rerank";
@@ -51,12 +52,13 @@ impl Pool {
 
     /// Runs one whole call inside the pool, so that its steps hand work over without waking threads.
     pub fn run<T: Send>(&self, job: impl FnOnce(Workers) -> Result<T> + Send) -> Result<T> {
-        let threads = self.threads;
+        let workers @ Workers { threads, .. } = Workers { threads: self.threads, watch: Watch::start() };
+        workers.check()?;
         if threads == 1 {
-            return job(Workers::INLINE);
+            return job(workers);
         }
         let started = self.started.get(|_| OnceLock::new()).get_or_init(|| Started::new(threads));
-        started.as_ref().map_err(Clone::clone)?.pool.install(|| job(Workers { threads }))
+        started.as_ref().map_err(Clone::clone)?.pool.install(|| job(workers))
     }
 }
 
@@ -64,15 +66,21 @@ impl Pool {
 #[derive(Clone, Copy)]
 pub(crate) struct Workers {
     threads: usize,
+    watch: Watch,
 }
 
 impl Workers {
-    pub const INLINE: Self = Self { threads: 1 };
+    pub const INLINE: Self = Self { threads: 1, watch: Watch::NEVER };
+
+    /// An error if the call is to end.
+    pub fn check(self) -> Result<()> {
+        self.watch.check()
+    }
 
     /// The workers for the steps inside each of `items` jobs. Many jobs fill the threads by themselves,
     /// and a thread that waited on an inner step would take up a further job and its memory.
     pub fn within(self, items: usize) -> Self {
-        if items >= 4 * self.threads { Self::INLINE } else { self }
+        if items >= 4 * self.threads { Self { threads: 1, ..self } } else { self }
     }
 
     #[cfg(feature = "network")]
@@ -108,6 +116,7 @@ impl Workers {
     }
 
     /// Like [`map`](Self::map), but gives the error of the first item that fails and skips later ones.
+    /// It is here that a call can be interrupted.
     pub fn try_map<I: Send, T: Send>(
         self,
         items: impl IntoIterator<Item = I>,
@@ -115,8 +124,11 @@ impl Workers {
     ) -> Result<Vec<T>> {
         let first_failure = AtomicUsize::new(usize::MAX);
         let results = self.map(items.into_iter().enumerate(), |(index, item)| {
-            (index < first_failure.load(Ordering::Relaxed))
-                .then(|| job(item).inspect_err(|_| _ = first_failure.fetch_min(index, Ordering::Relaxed)))
+            (index < first_failure.load(Ordering::Relaxed)).then(|| {
+                self.check()
+                    .and_then(|()| job(item))
+                    .inspect_err(|_| _ = first_failure.fetch_min(index, Ordering::Relaxed))
+            })
         });
         results.into_iter().flatten().collect()
     }

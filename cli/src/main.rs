@@ -15,6 +15,8 @@ mod receptive_field;
 mod remove;
 mod search;
 mod settings;
+#[cfg(feature = "opencv")]
+mod video;
 
 use std::process::ExitCode;
 

@@ -11,7 +11,7 @@ use serde::Serialize;
 pub struct Output {
     /// Prints the result as JSON, with rates as fractions
     #[arg(long, global = true)]
-    json: bool,
+    pub json: bool,
 }
 
 impl Output {

@@ -1,7 +1,7 @@
 //! `hz search`: ranks a gallery for queries.
 
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use hz_rerank::{Entry, Found, VERIFIED_ABOVE};
@@ -21,12 +21,15 @@ use crate::{extract, folders, galleries, progress};
 pub struct Args {
     /// A gallery file, an export, or a folder of images
     gallery: PathBuf,
-    /// Images, features files, and folders of them
+    /// Images, features files, and folders of them; or, if built with the feature opencv, one video or camera:N
     #[arg(required = true)]
     queries: Vec<PathBuf>,
     /// How many results each query gets
     #[arg(long, short = 'k', default_value_t = 10, value_name = "N")]
     top: usize,
+    /// In a video, the time from one searched frame to the next; 0 searches all
+    #[arg(long, default_value_t = 0.2, value_name = "SECONDS")]
+    every: f64,
 }
 
 #[derive(Serialize)]
@@ -59,7 +62,37 @@ impl Row {
     }
 }
 
+fn is_video(query: &Path) -> bool {
+    const EXTENSIONS: [&str; 10] = ["avi", "flv", "m4v", "mkv", "mov", "mp4", "mpg", "ts", "webm", "wmv"];
+    let is_camera = query.to_str().is_some_and(|name| name.starts_with("camera:"));
+    is_camera
+        || query.is_file()
+            && query
+                .extension()
+                .is_some_and(|own| EXTENSIONS.iter().any(|kind| own.eq_ignore_ascii_case(kind)))
+}
+
+#[cfg(feature = "opencv")]
+fn watch(settings: &Settings, output: Output, args: &Args, video: &Path) -> Result<()> {
+    let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
+    crate::video::run(&gallery, output, video, args.every)?;
+    crate::output::SomeFailed::check(&left_out)
+}
+
+#[cfg(not(feature = "opencv"))]
+fn watch(_: &Settings, _: Output, _: &Args, video: &Path) -> Result<()> {
+    anyhow::bail!("{} is a video or a camera; build hz with --features opencv", Name::of(video))
+}
+
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
+    if let Some(video) = args.queries.iter().find(|query| is_video(query)) {
+        anyhow::ensure!(
+            args.queries.len() == 1,
+            "{} is a video, which must be the only query",
+            Name::of(video)
+        );
+        return watch(settings, output, args, video);
+    }
     let (paths, mut failed) = folders::walk(&args.queries)?;
     let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
     let (bar, mut queries) = (progress::bar("searching", paths.len()), Vec::new());

@@ -1,61 +1,134 @@
-//! Aggregated selective match kernels (Tolias, Avrithis and Jégou, 2013), with 32-bit signatures.
+//! Aggregated selective match kernels (Tolias, Avrithis and Jégou, 2013), with 32-bit signatures and weak
+//! geometric consistency (Jégou, Douze and Schmid, 2008): only words that agree on the image's turn add up.
+
+use std::f32::consts::TAU;
 
 use super::Vocabulary;
-use crate::features::{SIFT_DIMENSIONS, Signature};
-use crate::simd::{Codes, Cpu, dispatch};
+use crate::features::{Family, Features, SIFT_DIMENSIONS, Signature};
+use crate::simd::{Cpu, dispatch};
 use crate::workers::Workers;
 
 /// Words for each descriptor of a query; a gallery image has one.
-pub(crate) const QUERY_WORDS: usize = 3;
-/// Weights and selectivities are integers on this scale, so that sums do not depend on their order.
-const ONE: f32 = 4096.0;
-/// Signs that differ in this many of their 32 bits add nothing.
-const UNRELATED_BITS: f32 = 20.0;
+const QUERY_WORDS: usize = 3;
+/// Angles are told apart in so many parts of a turn.
+pub(crate) const SECTORS: usize = 8;
+/// Perspective and rounding spread a true turn, so the sectors beside the best one count this much.
+const NEIGHBOUR_SHARE: f32 = 0.3;
+/// Signs that differ by this much add nothing; a firm one counts 3 and any other 1.
+const UNRELATED: u32 = 38;
+/// Weights are integers on this scale, so that sums do not depend on their order. No sum passes 2³².
+const FULL_WEIGHT: u32 = 4096;
 /// Frequencies count this many typical images beside the gallery's, so that one of one or two has weights too.
 const PRIOR_IMAGES: f32 = 50.0;
 const PRIOR_SHARE: f32 = 0.03;
 /// A word in fewer of the images gains no more weight.
 const RAREST_SHARE: f32 = 3e-4;
 
-/// The signature of descriptors whose first `bright` are bright blobs, with `words` words for each.
-pub(crate) fn signature(
-    cpu: Cpu,
-    workers: Workers,
-    vocabulary: &Vocabulary,
-    codes: &Codes,
-    bright: usize,
-    words: usize,
-) -> Signature {
-    let share = workers.share(codes.len(), 64);
-    let assigned = workers.map((0..codes.len()).step_by(share), |first| {
-        let (mut assigned, mut found) = (Vec::with_capacity(share * words), Vec::new());
-        dispatch!(cpu, isa => for row in first..(first + share).min(codes.len()) {
-            vocabulary.nearest(isa, codes, row, words, &mut found);
-            let word = |leaf: u16| 2 * u32::from(leaf) + u32::from(row >= bright);
-            assigned.extend(found.iter().map(|&(_, leaf)| word(leaf) << 16 | row as u32));
-        });
-        assigned
-    });
-    let mut assigned = assigned.concat();
-    assigned.sort_unstable();
+/// One word of an image. A gallery keeps only its signs and sector, but a query also knows which signs are
+/// beyond doubt.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Word {
+    pub number: u16,
+    /// Of the angle of its first feature.
+    sector: u8,
+    signs: u32,
+    /// The dimensions in which the residual is larger than its mean.
+    firm: u32,
+    /// In the gallery at hand.
+    weight: u32,
+}
 
-    let mut signature = Signature::default();
-    dispatch!(cpu, _ => for members in assigned.chunk_by(|a, b| a >> 16 == b >> 16) {
-        let word = (members[0] >> 16) as u16;
-        let centre = &vocabulary.leaves.row(usize::from(word / 2))[..SIFT_DIMENSIONS];
-        let mut residual = [0i32; SIFT_DIMENSIONS];
-        for &member in members {
-            let code = &codes.row(usize::from(member as u16))[..SIFT_DIMENSIONS];
-            for (sum, (&value, &centre)) in residual.iter_mut().zip(code.iter().zip(centre)) {
-                *sum += i32::from(value) - i32::from(centre);
-            }
+impl Word {
+    #[cfg(test)]
+    pub fn all_of(Signature { words, signs, sectors }: &Signature) -> Vec<Self> {
+        let word = |((&number, &signs), &sector)| Self { number, sector, signs, firm: signs, weight: 0 };
+        words.iter().zip(signs).zip(sectors).map(word).collect()
+    }
+
+    /// What a query's word adds to an image that has it with these signs.
+    #[inline(always)]
+    pub fn term(self, signs: u32) -> u32 {
+        let difference = self.signs ^ signs;
+        let closeness =
+            UNRELATED.saturating_sub(difference.count_ones() + 2 * (difference & self.firm).count_ones());
+        closeness * closeness * closeness * self.weight / FULL_WEIGHT
+    }
+
+    /// The sector of the turn from a query's word to an image's, given the low bits of that one's sector.
+    #[inline(always)]
+    pub fn turn(self, sector: u32) -> u32 {
+        sector.wrapping_sub(self.sector.into()) % SECTORS as u32
+    }
+}
+
+/// Finds the words of built-in features.
+#[derive(Clone, Copy)]
+pub(crate) struct Aggregator<'a> {
+    pub cpu: Cpu,
+    pub workers: Workers,
+    pub vocabulary: &'a Vocabulary,
+}
+
+impl Aggregator<'_> {
+    /// The signature of a gallery image, which is worked out once; `None` for other features.
+    pub fn signature(self, features: &Features) -> Option<&Signature> {
+        let Family::Sift { signature, .. } = &features.family else { return None };
+        // Not `get_or_init`, which would hold a lock while other threads are set to work.
+        if signature.get().is_none() {
+            let all = self.aggregate(features, 1);
+            _ = signature.set(Signature {
+                words: all.iter().map(|word| word.number).collect(),
+                signs: all.iter().map(|word| word.signs).collect(),
+                sectors: all.iter().map(|word| word.sector).collect(),
+            });
         }
-        signature.words.push(word);
-        signature.signs.push(residual.iter().enumerate().fold(0, |signs, (bit, &sum)| signs | u32::from(sum > 0) << bit));
-    });
-    signature.words.shrink_to_fit();
-    signature.signs.shrink_to_fit();
-    signature
+        signature.get()
+    }
+
+    /// The words of a query; `None` for other features.
+    pub fn query(self, features: &Features) -> Option<Vec<Word>> {
+        features.is_builtin().then(|| self.aggregate(features, QUERY_WORDS))
+    }
+
+    fn aggregate(self, features: &Features, words: usize) -> Vec<Word> {
+        let (Self { cpu, workers, vocabulary }, codes, bright) =
+            (self, &features.codes, features.classes()[0].end);
+        let share = workers.share(codes.len(), 64);
+        let assigned = workers.map((0..codes.len()).step_by(share), |first| {
+            let (mut assigned, mut found) = (Vec::with_capacity(share * words), Vec::new());
+            dispatch!(cpu, isa => for row in first..(first + share).min(codes.len()) {
+                vocabulary.nearest(isa, codes, row, words, &mut found);
+                let word = |leaf: u16| 2 * u32::from(leaf) + u32::from(row >= bright);
+                assigned.extend(found.iter().map(|&(_, leaf)| word(leaf) << 16 | row as u32));
+            });
+            assigned
+        });
+        let mut assigned = assigned.concat();
+        assigned.sort_unstable();
+
+        let mut all = Vec::with_capacity(assigned.len());
+        dispatch!(cpu, _ => for members in assigned.chunk_by(|a, b| a >> 16 == b >> 16) {
+            let number = (members[0] >> 16) as u16;
+            let centre = &vocabulary.leaves.row(usize::from(number / 2))[..SIFT_DIMENSIONS];
+            let mut residual = [0i32; SIFT_DIMENSIONS];
+            for &member in members {
+                let code = &codes.row(usize::from(member as u16))[..SIFT_DIMENSIONS];
+                for (sum, (&value, &centre)) in residual.iter_mut().zip(code.iter().zip(centre)) {
+                    *sum += i32::from(value) - i32::from(centre);
+                }
+            }
+            let (total, mut signs, mut firm) = (residual.iter().map(|sum| sum.abs()).sum::<i32>(), 0, 0);
+            for (bit, &sum) in residual.iter().enumerate() {
+                signs |= u32::from(sum > 0) << bit;
+                firm |= u32::from(sum.abs() * SIFT_DIMENSIONS as i32 > total) << bit;
+            }
+            // Upright edges lie in the middle of a sector.
+            let turns = features.keypoints[usize::from(members[0] as u16)].angle / TAU + 2.0;
+            let sector = ((turns * SECTORS as f32 + 0.5) as usize % SECTORS) as u8;
+            all.push(Word { number, sector, signs, firm, weight: 0 });
+        });
+        all
+    }
 }
 
 /// In how many of a gallery's images each word stands.
@@ -87,62 +160,49 @@ impl Frequencies {
     }
 }
 
-/// A query's signature as a table over all words.
+/// A query's words, weighted for one gallery.
 pub(crate) struct Probe {
-    cpu: Cpu,
-    /// Each word's signs and weight; the weight is 0 where the query lacks the word.
-    table: Vec<(u32, u32)>,
-    /// For each Hamming distance.
-    selectivity: [u32; 33],
-    weight: f32,
-    words: Vec<u16>,
+    pub words: Vec<Word>,
+    /// The sum that the query's own image has, over the square root of its words.
+    unit: f32,
 }
 
 impl Probe {
-    pub fn new(cpu: Cpu, query: &Signature, frequencies: &Frequencies) -> Self {
-        let mut table = vec![(0, 0); frequencies.counts.len()];
-        let mut total = 0.0;
-        for (&word, &signs) in query.words.iter().zip(&query.signs) {
-            let weight = (frequencies.weight(word) * ONE).ceil();
-            table[usize::from(word)] = (signs, weight as u32);
-            total += weight;
-        }
-        let selectivity =
-            std::array::from_fn(|bits| ((1.0 - bits as f32 / UNRELATED_BITS).max(0.0).powi(3) * ONE) as u32);
-        Self { cpu, table, selectivity, weight: total, words: query.words.clone() }
+    pub fn new(query: &[Word], frequencies: &Frequencies) -> Self {
+        let weighted = |word: &Word| Word {
+            weight: (frequencies.weight(word.number) * FULL_WEIGHT as f32).ceil() as u32,
+            ..*word
+        };
+        let words: Vec<_> = query.iter().map(weighted).collect();
+        let mean = words.iter().map(|word| word.term(word.signs) as f32).sum::<f32>() / words.len() as f32;
+        Self { unit: mean * (words.len() as f32 / QUERY_WORDS as f32).sqrt(), words }
+    }
+
+    /// The query's words by their number, to scan signatures with; the weight is 0 where it lacks one.
+    pub fn table(&self, words: usize) -> Vec<Word> {
+        let mut table = vec![Word::default(); words];
+        self.words.iter().for_each(|&word| table[usize::from(word.number)] = word);
+        table
     }
 
     /// From 0, with no word in common, to about 1 for the same image.
-    pub fn score(&self, image: &Signature) -> f32 {
-        let mut sum = 0u64;
-        dispatch!(self.cpu, _ => for (&word, &signs) in image.words.iter().zip(&image.signs) {
-            let (query_signs, weight) = self.table.get(usize::from(word)).copied().unwrap_or_default();
-            sum += self.term(weight, signs ^ query_signs);
+    pub fn score(&self, cpu: Cpu, table: &[Word], image: &Signature) -> f32 {
+        let mut sums = [0; SECTORS];
+        dispatch!(cpu, _ => for ((&number, &signs), &sector) in image.words.iter().zip(&image.signs).zip(&image.sectors) {
+            let word = table.get(usize::from(number)).copied().unwrap_or_default();
+            sums[word.turn(sector.into()) as usize] += word.term(signs);
         });
-        self.normalise(sum, image.words.len())
+        self.score_of(&sums, image.words.len())
     }
 
-    /// Each of the query's words, with its signs and weight.
-    pub fn words(&self) -> impl Iterator<Item = (usize, u32, u32)> {
-        self.words
-            .iter()
-            .map(|&word| usize::from(word))
-            .map(|word| (word, self.table[word].0, self.table[word].1))
-    }
-
-    /// What a shared word adds, given the bits in which its signs differ.
+    /// The score of an image with so many words, from the sum of its terms for each turn.
     #[inline(always)]
-    pub fn term(&self, weight: u32, difference: u32) -> u64 {
-        u64::from(weight * self.selectivity[difference.count_ones() as usize])
-    }
-
-    /// The score of an image with so many words, from the sum of its terms.
-    pub fn normalise(&self, sum: u64, image_words: usize) -> f32 {
-        if sum == 0 {
-            return 0.0;
-        }
-        let mean_weight = self.weight / self.words.len() as f32;
-        let sizes = (self.words.len() as f32 / QUERY_WORDS as f32 * image_words.max(1) as f32).sqrt();
-        sum as f32 / (ONE * mean_weight * sizes)
+    pub fn score_of(&self, sums: &[u32; SECTORS], image_words: usize) -> f32 {
+        let sums = sums.map(|sum| sum as f32);
+        let around = |turn: usize| {
+            sums[turn] + NEIGHBOUR_SHARE * (sums[(turn + 1) % SECTORS] + sums[(turn + SECTORS - 1) % SECTORS])
+        };
+        let best = (0..SECTORS).map(around).fold(0.0, f32::max);
+        if best <= 0.0 { 0.0 } else { best / (self.unit * (image_words.max(1) as f32).sqrt()) }
     }
 }

@@ -7,7 +7,7 @@ use toml::{Table, Value};
 
 use crate::error::{Error, Result, check_range, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
-use crate::image::PixelFormat;
+use crate::image::{CameraOptions, PixelFormat};
 use crate::rank::{DelfOptions, VerifyOptions};
 
 const MAX_THREADS: usize = 1024;
@@ -44,6 +44,7 @@ pub struct Config {
     pub dense: DenseOptions,
     pub network: NetworkOptions,
     pub onnx: OnnxOptions,
+    pub camera: CameraOptions,
     /// Makes every untagged entry of the C ABI a frame of pixels in this layout.
     pub frames: Option<FrameLayout>,
 }
@@ -98,6 +99,7 @@ impl Config {
                 NetworkOptions::default()
             },
             onnx: OnnxOptions::default(),
+            camera: CameraOptions::default(),
             frames: None,
         }
     }

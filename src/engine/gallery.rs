@@ -10,9 +10,8 @@ use toml::Table;
 use super::files::{NewFile, OpenFile};
 use super::resolve::Resolver;
 use super::{Engine, Entry, each, each_readable};
-use crate::describe::asmk;
 use crate::error::{ErrorKind, Result, ensure, error};
-use crate::features::{Family, Features, Kind};
+use crate::features::{Features, Kind};
 #[cfg(feature = "store")]
 use crate::gallery::Sqlite;
 use crate::gallery::flat::{self, Export};
@@ -233,6 +232,7 @@ impl Gallery {
             return Ok(None);
         };
         features.kind().check_codebook(self.engine.codebook.hash)?;
+        self.engine.sign(workers, &features);
         Ok(Some(Addition { item: item.clone(), features, provenance }))
     }
 
@@ -261,19 +261,13 @@ impl Gallery {
     }
 
     /// The features of the entry with an id.
-    pub fn features(&self, id: &[u8]) -> Result<Features> {
+    pub fn features(&self, id: &[u8]) -> Result<Arc<Features>> {
         let view = self.view()?;
         let record = view.snapshot.records.iter().find(|record| record.item.id == id);
         let record = record.ok_or_else(|| {
             error!(Argument, "{} is not in {}", Item { id: id.into(), label: None }, self.name)
         })?;
-        let mut features = Arc::unwrap_or_clone(view.features(record)?);
-        if let Family::Sift { bright, signature, .. } = &mut features.family {
-            let Engine { cpu, codebook, .. } = &*self.engine;
-            *signature =
-                asmk::signature(*cpu, Workers::INLINE, &codebook.vocabulary, &features.codes, *bright, 1);
-        }
-        Ok(features)
+        view.features(record)
     }
 
     /// Writes the flat image to what `sink` gives for its length, if that gives anything.

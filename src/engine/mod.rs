@@ -1,6 +1,7 @@
 //! What a handle is: a configuration, an extractor with its codebook, threads and a cache.
 
 mod cache;
+mod camera;
 mod config;
 mod delf;
 mod entry;
@@ -31,12 +32,13 @@ pub use files::NewFile;
 pub(crate) use files::load;
 pub use gallery::{Enrolled, Found, Gallery};
 
+use crate::describe::asmk::Aggregator;
 use crate::describe::{Codebook, Whitening};
 use crate::error::{Result, ensure};
 use crate::extract::dense::{Attention, Level};
 use crate::extract::{Dense, Reduction, Sift};
 use crate::features::Features;
-use crate::image::Image;
+use crate::image::{Foreground, Image};
 use crate::rank::{self, Candidates, Hit, PairReport, Query, Scan, Scores, Verifier};
 use crate::simd::Cpu;
 use crate::workers::{Pool, Workers};
@@ -91,6 +93,7 @@ pub struct Engine {
     reduction: Reduction,
     #[cfg(feature = "network")]
     network: models::Lazy,
+    mount: camera::Mount,
     pool: Pool,
     cache: Cache,
     /// Nanoseconds spent on [`SHORTLIST`] and on [`VERIFICATION`].
@@ -139,6 +142,7 @@ impl Engine {
             reduction,
             #[cfg(feature = "network")]
             network: models::Lazy::default(),
+            mount: camera::Mount::default(),
             pool: Pool::new(config.threads),
             cache: Cache::new(config.cache_mb.saturating_mul(1 << 20)),
             clocks: Default::default(),
@@ -148,6 +152,9 @@ impl Engine {
         if engine.sees_colour() {
             engine.prepare_network()?;
         }
+        let [background, mask] = [&engine.config.camera.background, &engine.config.camera.mask]
+            .map(|path| path.as_deref().map(Entry::Path));
+        engine.set_camera(background.as_ref(), mask.as_ref()).map_err(|error| error.about("[camera]"))?;
         Ok(engine)
     }
 
@@ -191,11 +198,18 @@ impl Engine {
         Duration::ZERO
     }
 
-    fn extract_image(&self, workers: Workers, image: &Image) -> Result<Features> {
+    fn extract_image(
+        &self,
+        workers: Workers,
+        image: &Image,
+        foreground: Option<&Foreground>,
+    ) -> Result<Features> {
         match self.config.profile {
-            Profile::Builtin | Profile::Compact => self.sift.extract(workers, image, &self.codebook),
+            Profile::Builtin | Profile::Compact => {
+                self.sift.extract(workers, image, foreground, &self.codebook)
+            }
             #[cfg(feature = "network")]
-            _ => self.extract_with_network(workers, image),
+            _ => self.extract_with_network(workers, image, foreground),
             #[cfg(not(feature = "network"))]
             _ => Err(crate::error::error!(
                 Config,
@@ -236,7 +250,7 @@ impl Engine {
             let (scan, first_query) = workers.join(
                 || {
                     let features = each(workers, "gallery", gallery, |workers, _, entry| {
-                        resolver.gallery(workers, entry)
+                        resolver.gallery(workers, entry).inspect(|features| self.sign(workers, features))
                     });
                     features.map(|features| Scan::new(self.words(), features))
                 },
@@ -251,6 +265,13 @@ impl Engine {
                 _ => search(workers, &prepare(workers, entry)?),
             })
         })
+    }
+
+    /// Gives built-in features of this codebook the signature that a file may have lacked.
+    fn sign(&self, workers: Workers, features: &Features) {
+        if features.signature().is_none() && features.kind().check_codebook(self.codebook.hash).is_ok() {
+            Aggregator { cpu: self.cpu, workers, vocabulary: &self.codebook.vocabulary }.signature(features);
+        }
     }
 
     fn query(&self, workers: Workers, resolver: &Resolver, entry: &Entry) -> Result<Query> {

@@ -10,7 +10,7 @@ use crate::describe::Whitening;
 use crate::error::{Result, ensure, error};
 use crate::extract::{Network, NetworkOptions, ReceptiveField, Reduction, apart};
 use crate::features::{Features, Space};
-use crate::image::Image;
+use crate::image::{Foreground, Image};
 use crate::process::PerProcess;
 use crate::workers::Workers;
 
@@ -91,13 +91,21 @@ impl Engine {
     }
 
     /// The features of profile `delg` or `hybrid`.
-    pub(super) fn extract_with_network(&self, workers: Workers, image: &Image) -> Result<Features> {
+    pub(super) fn extract_with_network(
+        &self,
+        workers: Workers,
+        image: &Image,
+        foreground: Option<&Foreground>,
+    ) -> Result<Features> {
         let Loaded { network, reduction } = &*self.loaded()?;
-        let harvest = network.harvest(self.cpu, workers, image, &self.dense, false)?;
+        let mut harvest = network.harvest(self.cpu, workers, image, &self.dense, false)?;
         if self.config.profile == Profile::Delg {
+            harvest.drop(0, |point, scale| {
+                foreground.is_some_and(|view| !view.holds(point, scale * network.field().stride as f32))
+            });
             return harvest.features(reduction);
         }
-        let features = self.sift.extract(workers, image, &self.codebook)?;
+        let features = self.sift.extract(workers, image, foreground, &self.codebook)?;
         Ok(Features { global: harvest.global(reduction)?, network: Some(reduction.space), ..features })
     }
 

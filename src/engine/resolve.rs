@@ -11,7 +11,7 @@ use super::{Engine, Entry, delf};
 use crate::error::{Result, ensure};
 use crate::features::Features;
 use crate::gallery::Provenance;
-use crate::image::{Image, Source};
+use crate::image::{Camera, Image, Source};
 use crate::workers::Workers;
 
 /// Features, and their origin if the cache has something to learn from it.
@@ -22,12 +22,13 @@ type Resolved = (Arc<Features>, Option<Origin>);
 pub(super) struct Resolver<'a> {
     engine: &'a Engine,
     cache: Visit<'a>,
+    camera: Option<Arc<Camera>>,
     offers: Mutex<Vec<(Origin, Arc<Features>)>>,
 }
 
 impl<'a> Resolver<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, cache: engine.cache.visit(), offers: Mutex::default() }
+        Self { engine, cache: engine.cache.visit(), camera: engine.mount.camera(), offers: Mutex::default() }
     }
 
     /// Features that are not worth keeping: most queries come once.
@@ -84,6 +85,8 @@ impl<'a> Resolver<'a> {
         by_stamp: impl FnOnce(&Stamp) -> Option<T>,
         by_content: impl FnOnce(Option<Origin>, &dyn Fn() -> Result<Arc<Features>>) -> Result<T>,
     ) -> Result<T> {
+        // The same image has other features under another camera.
+        let camera = self.camera.as_ref().map_or(0, |camera| camera.hash);
         let (bytes, encoded);
         let (image, stamp) = match entry {
             Entry::Features(features) => return by_content(None, &|| Ok(features.clone())),
@@ -96,7 +99,7 @@ impl<'a> Resolver<'a> {
             }
             Entry::Path(path) => {
                 let file = OpenFile::new(path)?;
-                let stamp = file.stamp();
+                let stamp = file.stamp().map(|stamp| stamp.map(|part| part ^ camera));
                 if let Some(found) = stamp.as_ref().and_then(by_stamp) {
                     return Ok(found);
                 }
@@ -105,7 +108,7 @@ impl<'a> Resolver<'a> {
                 (&encoded, stamp)
             }
         };
-        by_content(Some(Origin { hash: content_hash(image), stamp }), &|| {
+        by_content(Some(Origin { hash: content_hash(image) ^ u128::from(camera), stamp }), &|| {
             self.features(workers, image).map(Arc::new)
         })
     }
@@ -117,7 +120,11 @@ impl<'a> Resolver<'a> {
                 ensure!(as_it_is, Argument, "a features file cannot take a region or a rotation");
                 Features::from_bytes(bytes)
             }
-            _ => self.engine.extract_image(workers, image),
+            _ => {
+                let foreground =
+                    self.camera.as_ref().map(|camera| camera.view(self.engine.cpu, image)).transpose()?;
+                self.engine.extract_image(workers, image, foreground.flatten().as_ref())
+            }
         }
     }
 }

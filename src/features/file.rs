@@ -1,5 +1,7 @@
 //! The features file; `docs/formats.md` gives its layout.
 
+use std::sync::OnceLock;
+
 use super::container::{Container, Reader, Writer};
 use super::kind::{BINARY, FLOAT, SIFT};
 use super::{Arrays, Descriptors, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
@@ -30,8 +32,9 @@ impl Features {
     }
 
     fn write(&self, signature: &Signature) -> Vec<u8> {
-        // Version 2 adds only the network, so without one, older libraries can read the file too.
-        Container { version: 1 + u32::from(self.network.is_some()), ..FILE }.seal(|file| {
+        // Version 2 adds nothing to a caller's own features, so older libraries get a file that they can read.
+        let version = 1 + u32::from(self.is_builtin() || self.network.is_some());
+        Container { version, ..FILE }.seal(|file| {
             file.count(self.len());
             file.count(self.codes.dimensions());
             file.count(self.global.len());
@@ -56,7 +59,10 @@ impl Features {
                 Family::Float(floats) => file.many(&floats.values),
                 Family::Binary(bytes) => file.many(bytes),
             }
-            file.many(self.network.as_slice());
+            if version >= 2 {
+                file.one(u8::from(self.network.is_some()));
+                file.many(self.network.as_slice());
+            }
         })
     }
 
@@ -81,7 +87,7 @@ impl Features {
             }
             _ => return Err(file.corrupt("its descriptors are of no known kind")),
         };
-        let network = (file.version >= 2).then(|| file.one()).transpose()?;
+        let network = (file.version >= 2 && file.one::<u8>()? != 0).then(|| file.one()).transpose()?;
         file.finish()?;
         let (has_scales, has_angles) = (has_scales != 0, has_angles != 0);
         let features =
@@ -95,17 +101,24 @@ impl Signature {
     pub fn write(&self, file: &mut Writer) {
         file.many(&self.signs);
         file.many(&self.words);
+        file.many(&self.sectors);
     }
 
     pub fn read(file: &mut Reader, words: usize) -> Result<Self> {
-        Ok(Self { signs: file.many(words)?, words: file.many(words)? })
+        Ok(Self { signs: file.many(words)?, words: file.many(words)?, sectors: file.many(words)? })
     }
 }
 
 fn read_sift(file: &mut Reader, count: usize) -> Result<(Family, Codes)> {
     let (codebook, bright, words) = (file.one()?, file.count()?, file.count()?);
     let codes = Codes::from_rows(SIFT_DIMENSIONS, bytemuck::cast_slice(file.take(count * SIFT_DIMENSIONS)?));
-    let signature = Signature::read(file, words)?;
+    let signature = OnceLock::new();
+    match (file.version, words) {
+        (_, 0) => {}
+        // It lacks the sectors, so it is worked out anew.
+        (..=1, _) => _ = file.take(words.saturating_mul(6))?,
+        _ => _ = signature.set(Signature::read(file, words)?),
+    }
     let codes = codes.filter(|_| bright <= count).ok_or_else(|| file.corrupt("a value is out of range"))?;
     Ok((Family::Sift { codebook, bright, signature }, codes))
 }

@@ -8,6 +8,7 @@ mod floats;
 mod kind;
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 pub use arrays::{Arrays, Descriptors};
 pub(crate) use delf::read_datum;
@@ -48,11 +49,13 @@ impl Keypoint {
     }
 }
 
-/// The ASMK summary of an image: its visual words, in rising order, each with the signs of its residual.
+/// The ASMK summary of an image: its visual words, in rising order, each with the signs of its
+/// residual and the sector of its angle.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Signature {
     pub words: Vec<u16>,
     pub signs: Vec<u32>,
+    pub sectors: Vec<u8>,
 }
 
 /// Where descriptors come from, and what they carry beside their codes.
@@ -62,7 +65,8 @@ pub(crate) enum Family {
     Sift {
         codebook: u64,
         bright: usize,
-        signature: Signature,
+        /// Follows from the rest, so a file may lack it.
+        signature: OnceLock<Signature>,
     },
     Float(Floats),
     Binary(Vec<u8>),
@@ -118,7 +122,7 @@ impl Features {
     /// The memory that the features take.
     pub(crate) fn bytes(&self) -> usize {
         let family = match &self.family {
-            Family::Sift { signature, .. } => size_of_val(&*signature.words) + size_of_val(&*signature.signs),
+            Family::Sift { .. } => 7 * self.signature().map_or(self.len(), |signature| signature.words.len()),
             Family::Float(floats) => size_of_val(&*floats.values),
             Family::Binary(bytes) => bytes.len(),
         };
@@ -130,8 +134,9 @@ impl Features {
             + size_of_val(&*self.strengths)
     }
 
+    /// If it has been worked out.
     pub(crate) fn signature(&self) -> Option<&Signature> {
-        if let Family::Sift { signature, .. } = &self.family { Some(signature) } else { None }
+        if let Family::Sift { signature, .. } = &self.family { signature.get() } else { None }
     }
 }
 

@@ -25,6 +25,8 @@ pub const HZ_ERROR_LIMIT: c_int = -5;
 pub const HZ_ERROR_INCOMPATIBLE: c_int = -6;
 /// A fault of the library, or the system refused a thread.
 pub const HZ_ERROR_INTERNAL: c_int = -7;
+/// The call passed its time limit or was cancelled; see hz_interrupt_set.
+pub const HZ_ERROR_INTERRUPTED: c_int = -8;
 
 thread_local! {
     static LAST_ERROR: RefCell<CString> = RefCell::default();
@@ -57,6 +59,7 @@ pub(super) fn boundary(call: impl FnOnce() -> Result<()>) -> c_int {
         ErrorKind::Limit => HZ_ERROR_LIMIT,
         ErrorKind::Incompatible => HZ_ERROR_INCOMPATIBLE,
         ErrorKind::Internal => HZ_ERROR_INTERNAL,
+        ErrorKind::Interrupted => HZ_ERROR_INTERRUPTED,
     }
 }
 

@@ -77,7 +77,7 @@ pub unsafe extern "C" fn hz_config_get(handle: *const c_void, toml: *mut *const 
     })
 }
 
-/// Gives the instruction set in use, valid as long as the handle: "avx512", "avx2" or "portable".
+/// Gives the instruction set in use, valid as long as the handle: "avx512", "avx2", "neon-dot" or "portable".
 /// The environment variable HZ_SIMD, read by hz_create, forces one.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_simd_get(handle: *const c_void, name: *mut *const c_char) -> c_int {

@@ -8,6 +8,7 @@
 mod arguments;
 mod attention;
 mod boxes;
+mod control;
 mod entry;
 mod error;
 mod features;
@@ -16,6 +17,8 @@ mod gallery;
 mod handle;
 mod hits;
 mod maps;
+#[cfg(feature = "opencv")]
+mod mat;
 mod object;
 mod pair;
 mod pca;
@@ -26,6 +29,7 @@ mod rerank;
 
 pub use attention::*;
 pub use boxes::*;
+pub use control::*;
 pub use entry::*;
 pub use error::*;
 pub use features::*;

@@ -42,6 +42,25 @@ unsafe fn matrix<'a>(rows: *const f32, count: c_int, length: usize) -> Result<Ar
     Ok(ArrayView2::from_shape((count, length), values).expect("the length is the product"))
 }
 
+/// Makes a PCA of a mean of inputs values and a matrix of outputs packed rows. Free it with hz_pca_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_pca_create(
+    mean: *const f32,
+    rows: *const f32,
+    inputs: c_int,
+    outputs: c_int,
+    out: *mut *mut hz_pca,
+) -> c_int {
+    boundary(|| unsafe {
+        let mean = slice("mean", mean, arguments::count("inputs", inputs)?)?;
+        pointer("out", out)?.write(hz_pca::give(Pca::new(
+            mean.to_vec().into(),
+            matrix(rows, outputs, mean.len())?.to_owned(),
+        )?));
+        Ok(())
+    })
+}
+
 /// Fits a PCA to count packed rows of inputs values. Free it with hz_pca_free.
 ///
 /// Each of the outputs components is divided by (its variance + shrinkage * their mean variance) ^ whitening,

@@ -40,12 +40,12 @@ impl<'a> Export<'a> {
         let features_length: u64 = lengths.iter().map(|&length| length as u64).sum();
         first.one(features_length);
         let (mut head, mut lengths) = (vec![Bytes::from(first.into_bytes())], lengths.into_iter());
-        for Segment { records, starts, postings } in view.snapshot.segments.iter().map(Arc::as_ref) {
+        for Segment { records, starts, signs, slots } in view.snapshot.segments.iter().map(Arc::as_ref) {
             let mut table = Writer::default();
             table.count(records.len());
             records.iter().zip(&mut lengths).for_each(|(record, length)| record.write(&mut table, length));
-            table.count(postings.len());
-            head.extend([table.into_bytes().into(), postings.clone(), starts.clone()]);
+            table.count(slots.len() / 2);
+            head.extend([table.into_bytes().into(), signs.clone(), slots.clone(), starts.clone()]);
         }
         Self {
             view,
@@ -90,9 +90,12 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
         let records =
             (key..key + count as i64).map(|key| Record::read(&mut file, key, &mut body).map(Arc::new));
         let records = records.collect::<Result<_>>()?;
-        let (postings, starts) =
-            (image.slice_ref(file.text()?), image.slice_ref(file.take(4 * (words + 1))?));
-        segments.push(Arc::new(Segment { records, starts, postings }));
+        let postings = file.count()?;
+        let mut part = |count: usize, bytes: usize| {
+            file.take(count.saturating_mul(bytes)).map(|part| image.slice_ref(part))
+        };
+        let (signs, slots, starts) = (part(postings, 4)?, part(postings, 2)?, part(words + 1, 4)?);
+        segments.push(Arc::new(Segment { records, starts, signs, slots }));
         key += count as i64;
     }
     file.finish()?;

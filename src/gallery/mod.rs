@@ -62,7 +62,7 @@ pub(crate) struct View<'a> {
 }
 
 impl View<'_> {
-    /// An entry's local features. Built-in ones may come without their signature.
+    /// An entry's local features. Built-in ones may lack their signature.
     pub fn features(&self, record: &Record) -> Result<Arc<Features>> {
         match &record.body {
             record::Body::Held(features) => Ok(features.clone()),

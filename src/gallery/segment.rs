@@ -5,34 +5,28 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Record;
-use crate::describe::asmk::Probe;
+use crate::describe::asmk::{Probe, SECTORS};
 use crate::features::Signature;
 use crate::simd::{Cpu, dispatch};
 
-/// A removal rewrites its segment, and a search jumps to each word's list in every segment. At this size
-/// both take a few milliseconds, and the sums of a segment stay in the nearest caches.
-pub(super) const MAX_ENTRIES: usize = 8192;
+/// A place and a sector fill a u16. At this size, too, rewriting a segment after a removal and jumping to
+/// each word's list in every segment both take a few milliseconds.
+pub(super) const MAX_ENTRIES: usize = (1 << 16) / SECTORS;
+/// Words whose lists are filled together, and so stay in the cache meanwhile.
+const WORDS_AT_ONCE: usize = 1024;
+/// Postings whose terms are worked out side by side.
+const LANES: usize = 32;
 
-/// The signs as a u32, then the entry's place in the segment as a u16. Bytes need no alignment, so a flat
-/// image is read where it lies.
-type Posting = [u8; 6];
-
-fn posting(signs: u32, place: usize) -> Posting {
-    let ([a, b, c, d], [e, f]) = (signs.to_le_bytes(), (place as u16).to_le_bytes());
-    [a, b, c, d, e, f]
-}
-
-#[inline(always)]
-fn parts(&[a, b, c, d, e, f]: &Posting) -> (u32, usize) {
-    (u32::from_le_bytes([a, b, c, d]), u16::from_le_bytes([e, f]).into())
-}
-
+/// Postings are bytes, which need no alignment, so that a flat image is read where it lies.
 #[derive(Clone)]
 pub(super) struct Segment {
     pub records: Vec<Arc<Record>>,
     /// A u32 for each word and one more: where its postings begin.
     pub starts: Bytes,
-    pub postings: Bytes,
+    /// For each posting, a u32.
+    pub signs: Bytes,
+    /// For each posting, a u16: the entry's place in the segment times [`SECTORS`], plus the word's sector.
+    pub slots: Bytes,
 }
 
 impl Segment {
@@ -45,68 +39,98 @@ impl Segment {
             }
         }
         (0..words).for_each(|word| starts[word + 1] += starts[word]);
-        let (mut ends, mut postings) = (starts[..words].to_vec(), vec![[0; 6]; starts[words] as usize]);
-        for (place, (_, signature)) in entries.iter().enumerate() {
-            for (&word, &signs) in signature.words.iter().zip(&signature.signs) {
-                if let Some(end) = ends.get_mut(usize::from(word)) {
-                    postings[*end as usize] = posting(signs, place);
-                    *end += 1;
+        let (mut ends, mut done, count) = (starts.clone(), vec![0; entries.len()], starts[words] as usize);
+        let (mut signs, mut slots) = (vec![[0; 4]; count], vec![[0; 2]; count]);
+        for limit in (0..words).step_by(WORDS_AT_ONCE).map(|first| words.min(first + WORDS_AT_ONCE)) {
+            for (place, ((_, signature), next)) in entries.iter().zip(&mut done).enumerate() {
+                while let Some(&word) = signature.words.get(*next).filter(|&&word| usize::from(word) < limit)
+                {
+                    let (end, sector) = (&mut ends[usize::from(word)], usize::from(signature.sectors[*next]));
+                    signs[*end as usize] = signature.signs[*next].to_le_bytes();
+                    slots[*end as usize] = slot(place, sector);
+                    (*end, *next) = (*end + 1, *next + 1);
                 }
             }
         }
-        Self::of(entries.into_iter().map(|(record, _)| Arc::new(record)).collect(), &starts, postings)
+        Self::of(entries.into_iter().map(|(record, _)| Arc::new(record)).collect(), &starts, signs, slots)
     }
 
-    fn of(records: Vec<Arc<Record>>, starts: &[u32], postings: Vec<Posting>) -> Self {
-        Self {
-            records,
-            starts: Bytes::copy_from_slice(bytemuck::cast_slice(starts)),
-            postings: postings.into_flattened().into(),
-        }
+    fn of(records: Vec<Arc<Record>>, starts: &[u32], signs: Vec<[u8; 4]>, slots: Vec<[u8; 2]>) -> Self {
+        let [signs, slots] =
+            [signs.into_flattened(), slots.into_flattened()].map(|bytes| bytes.into_boxed_slice().into());
+        Self { records, starts: Bytes::copy_from_slice(bytemuck::cast_slice(starts)), signs, slots }
     }
 
     /// One segment of the entries that `keep` accepts, which are at most [`MAX_ENTRIES`].
     pub fn merged(words: usize, parts: &[&Self], keep: impl Fn(&Record) -> bool) -> Self {
         let mut records = Vec::new();
-        let mut renumber =
-            |record: &Arc<Record>| keep(record).then(|| (records.len(), records.push(record.clone())).0);
+        let mut renumber = |record: &Arc<Record>| {
+            let place = keep(record).then_some(records.len())?;
+            records.push(record.clone());
+            Some(place)
+        };
         let places: Vec<Vec<_>> =
             parts.iter().map(|part| part.records.iter().map(&mut renumber).collect()).collect();
-        let mut postings =
-            Vec::with_capacity(parts.iter().map(|part| part.postings.len() / size_of::<Posting>()).sum());
-        let mut starts = vec![0];
+        let most = parts.iter().map(|part| part.slots.len() / 2).sum();
+        let (mut starts, mut signs, mut slots) =
+            (vec![0], Vec::with_capacity(most), Vec::with_capacity(most));
         for word in 0..words {
             for (part, places) in parts.iter().zip(&places) {
-                let moved = |(signs, place): (u32, usize)| Some(posting(signs, (*places.get(place)?)?));
-                postings.extend(part.list(word).iter().map(self::parts).filter_map(moved));
+                let (old_signs, old_slots) = part.list(word);
+                for (&old_signs, old) in
+                    old_signs.iter().zip(old_slots.iter().map(|&old| usize::from(u16::from_le_bytes(old))))
+                {
+                    if let Some(&Some(place)) = places.get(old / SECTORS) {
+                        signs.push(old_signs);
+                        slots.push(slot(place, old));
+                    }
+                }
             }
-            starts.push(postings.len() as u32);
+            starts.push(signs.len() as u32);
         }
-        postings.shrink_to_fit();
-        Self::of(records, &starts, postings)
+        Self::of(records, &starts, signs, slots)
     }
 
-    /// Empty where the starts are not in order, as only a forged image has them.
+    /// A word's signs and slots; none where the starts are out of order, as only a forged image has them.
     #[inline(always)]
-    pub fn list(&self, word: usize) -> &[Posting] {
-        let start = |word: usize| u32::from_le_bytes(self.starts.as_chunks().0[word]) as usize;
-        self.postings.as_chunks().0.get(start(word)..start(word + 1)).unwrap_or_default()
+    pub fn list(&self, word: usize) -> (&[[u8; 4]], &[[u8; 2]]) {
+        let [start, end] =
+            [word, word + 1].map(|word| u32::from_le_bytes(self.starts.as_chunks().0[word]) as usize);
+        self.signs
+            .as_chunks()
+            .0
+            .get(start..end)
+            .zip(self.slots.as_chunks().0.get(start..end))
+            .unwrap_or_default()
     }
 
     /// Each entry's ASMK score, as [`Probe::score`] gives it.
     pub fn scores(&self, cpu: Cpu, probe: &Probe) -> Vec<f32> {
-        let mut sums = vec![0u64; MAX_ENTRIES];
-        let lists: Vec<_> =
-            probe.words().map(|(word, signs, weight)| (self.list(word), signs, weight)).collect();
-        dispatch!(cpu, _ => for (index, &(list, query_signs, weight)) in lists.iter().enumerate() {
-            // Lists are short and far apart, so a later one is touched now, to have it in the cache by then.
-            if let Some((later, ..)) = lists.get(index + 2) {
-                std::hint::black_box(later.as_flattened().iter().step_by(64).take(8).fold(0, |all, byte| all ^ byte));
+        let mut sums = vec![[0u32; SECTORS]; self.records.len().next_power_of_two()];
+        let (flat, mask) = (sums.as_flattened_mut(), self.records.len().next_power_of_two() * SECTORS - 1);
+        let lists: Vec<_> = probe.words.iter().map(|&word| (self.list(word.number.into()), word)).collect();
+        let (mut terms, mut targets) = ([0; LANES], [0; LANES]);
+        dispatch!(cpu, _ => for (index, &((signs, slots), word)) in lists.iter().enumerate() {
+            // Lists are short and far apart, so a later one is fetched meanwhile.
+            if let Some(((signs, slots), _)) = lists.get(index + 2) {
+                crate::simd::prefetch(signs.as_flattened());
+                crate::simd::prefetch(slots.as_flattened());
             }
-            for (signs, place) in list.iter().map(parts) {
-                sums[place % MAX_ENTRIES] += probe.term(weight, signs ^ query_signs);
+            for (signs, slots) in signs.chunks(LANES).zip(slots.chunks(LANES)) {
+                for ((term, target), (&signs, &slot)) in terms.iter_mut().zip(&mut targets).zip(signs.iter().zip(slots)) {
+                    let slot = u32::from(u16::from_le_bytes(slot));
+                    (*term, *target) = (word.term(u32::from_le_bytes(signs)), slot - slot % SECTORS as u32 + word.turn(slot));
+                }
+                for (&term, &target) in terms.iter().zip(&targets).take(signs.len()) {
+                    let sum = &mut flat[target as usize & mask];
+                    *sum = sum.wrapping_add(term);
+                }
             }
         });
-        self.records.iter().zip(sums).map(|(record, sum)| probe.normalise(sum, record.words)).collect()
+        dispatch!(cpu, _ => self.records.iter().zip(&sums).map(|(record, sums)| probe.score_of(sums, record.words)).collect())
     }
+}
+
+fn slot(place: usize, sector: usize) -> [u8; 2] {
+    ((place * SECTORS + sector % SECTORS) as u16).to_le_bytes()
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::Record;
 use super::segment::{MAX_ENTRIES, Segment};
-use crate::describe::asmk::{Frequencies, Probe};
+use crate::describe::asmk::{Frequencies, Probe, Word};
 use crate::error::Result;
 use crate::features::{Kind, Signature};
 use crate::rank::Candidates;
@@ -33,7 +33,7 @@ impl Snapshot {
             counts
                 .iter_mut()
                 .enumerate()
-                .for_each(|(word, count)| *count = count.saturating_add(segment.list(word).len() as u32));
+                .for_each(|(word, count)| *count = count.saturating_add(segment.list(word).0.len() as u32));
         }
         Self { frequencies: Frequencies { images: records.len(), counts }, records, segments, kinds }
     }
@@ -89,8 +89,8 @@ impl Candidates for Snapshot {
         &self.records[index].global
     }
 
-    fn asmk(&self, cpu: Cpu, workers: Workers, signature: &Signature) -> Vec<f32> {
-        let probe = Probe::new(cpu, signature, &self.frequencies);
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Vec<f32> {
+        let probe = Probe::new(words, &self.frequencies);
         workers.map(&self.segments, |segment| segment.scores(cpu, &probe)).concat()
     }
 }
@@ -108,7 +108,11 @@ mod tests {
     fn signature(key: i64) -> Signature {
         let mut rng = ChaCha8Rng::seed_from_u64(key as u64);
         let words: Vec<u16> = (0..WORDS as u16).filter(|_| rng.random_bool(0.2)).collect();
-        Signature { signs: words.iter().map(|_| rng.random::<u32>() & 0xFFFF).collect(), words }
+        Signature {
+            sectors: words.iter().map(|_| rng.random_range(0..8)).collect(),
+            signs: words.iter().map(|_| rng.random::<u32>() & 0xFFFF).collect(),
+            words,
+        }
     }
 
     fn entry(key: i64) -> Result<(Record, Signature)> {
@@ -132,14 +136,15 @@ mod tests {
             next += count;
 
             let (query, signatures) =
-                (signature(-step), keys.iter().map(|&key| signature(key)).collect::<Vec<_>>());
-            let probe = Probe::new(cpu, &query, &Frequencies::new(WORDS, signatures.iter()));
+                (Word::all_of(&signature(-step)), keys.iter().map(|&key| signature(key)).collect::<Vec<_>>());
+            let probe = Probe::new(&query, &Frequencies::new(WORDS, signatures.iter()));
+            let table = probe.table(WORDS);
             assert!(snapshot.records.iter().map(|record| record.key).eq(keys.iter().copied()));
             assert!(
                 snapshot
                     .asmk(cpu, Workers::INLINE, &query)
                     .into_iter()
-                    .eq(signatures.iter().map(|s| probe.score(s)))
+                    .eq(signatures.iter().map(|s| probe.score(cpu, &table, s)))
             );
             assert!(snapshot.segments.len() <= 2 * keys.len() / MAX_ENTRIES + 13);
         }

@@ -129,7 +129,8 @@ fn delete(connection: &Connection, id: &[u8]) -> Result<bool> {
     Ok(true)
 }
 
-fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<()> {
+/// Gives the features file, which is yet to be stored.
+fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<Vec<u8>> {
     let Addition { item, features, provenance } = addition;
     let (record, file) = (Record::new(key, addition), features.to_local_bytes());
     let summary = SUMMARY.seal(|summary| {
@@ -140,8 +141,7 @@ fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<()> 
         params![key, item.id, item.label, bytemuck::bytes_of(&record.kind), bytemuck::bytes_of(provenance)];
     connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?.execute(entry)?;
     connection.prepare_cached("INSERT INTO summaries VALUES (?, ?)")?.execute(params![key, summary])?;
-    connection.prepare_cached("INSERT INTO features VALUES (?, ?)")?.execute(params![key, file])?;
-    Ok(())
+    Ok(file)
 }
 
 fn summary(row: &rusqlite::Row) -> Result<(Record, Signature)> {
@@ -174,12 +174,16 @@ impl Store for Sqlite {
     fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()> {
         self.write(additions.len(), |connection, first_key| {
             check_additions(&additions, kinds(connection)?)?;
+            let mut files = Vec::new();
             for (key, addition) in (first_key..).zip(&additions) {
                 if delete(connection, &addition.item.id)? && !replace {
                     return Err(taken(&addition.item));
                 }
-                insert(connection, key, addition)?;
+                files.push(insert(connection, key, addition)?);
             }
+            // The summaries come first and so lie together, for the first search, which reads them all.
+            let mut store = connection.prepare("INSERT INTO features VALUES (?, ?)")?;
+            (first_key..).zip(files).try_for_each(|row| store.execute(row).map(drop))?;
             Ok(())
         })
     }

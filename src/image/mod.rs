@@ -1,5 +1,6 @@
 //! Images as callers give them, and the upright grey or colour images that are made of them.
 
+mod camera;
 #[cfg(any(feature = "codecs", feature = "network"))]
 mod colour;
 mod crop;
@@ -10,6 +11,8 @@ mod pixels;
 mod resize;
 mod working;
 
+pub use camera::CameraOptions;
+pub(crate) use camera::{Camera, Foreground};
 #[cfg(any(feature = "codecs", feature = "network"))]
 pub(crate) use colour::Colour;
 pub use pixels::{PixelFormat, Pixels};

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use super::first_sorted;
 use crate::describe::Codebook;
-use crate::describe::asmk::{self, Frequencies, Probe};
+use crate::describe::asmk::{Aggregator, Frequencies, Probe, Word};
 use crate::error::{Result, ensure};
-use crate::features::{Family, Features, Kind, Signature};
+use crate::features::{Features, Kind};
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
@@ -57,7 +57,7 @@ impl Scores {
         // Scores from elsewhere may differ by little and still be right, so chance must not reorder them.
         let beyond_chance = (evidence - CHANCE_EVIDENCE).max(0.0);
         match self.measure {
-            Measure::Asmk => evidence + 6.0 * score.sqrt(),
+            Measure::Asmk => evidence + 8.0 * score.sqrt(),
             Measure::Cosine | Measure::Given => {
                 beyond_chance + 1.0 + score.clamp(-1.0, 1.0) + score.max(1.0).ln()
             }
@@ -69,18 +69,16 @@ impl Scores {
 /// A query's features, with their words if they are built-in ones.
 pub(crate) struct Query {
     pub features: Arc<Features>,
-    signature: Option<Signature>,
+    words: Option<Vec<Word>>,
 }
 
 impl Query {
     pub fn new(cpu: Cpu, workers: Workers, codebook: &Codebook, features: Arc<Features>) -> Result<Self> {
-        let Family::Sift { bright, .. } = features.family else {
-            return Ok(Self { features, signature: None });
-        };
         features.kind().check_codebook(codebook.hash)?;
-        let vocabulary = &codebook.vocabulary;
-        let signature = asmk::signature(cpu, workers, vocabulary, &features.codes, bright, asmk::QUERY_WORDS);
-        Ok(Self { features, signature: Some(signature) })
+        Ok(Self {
+            words: Aggregator { cpu, workers, vocabulary: &codebook.vocabulary }.query(&features),
+            features,
+        })
     }
 
     /// Where built-in features have global descriptors too, `global_weight` times their cosine is added to
@@ -100,7 +98,7 @@ impl Query {
         })?;
         let cosines = all_have_global
             .then(|| workers.map(0..count, |index| cosine(&self.features.global, candidates.global(index))));
-        let words = self.signature.as_ref().map(|signature| candidates.asmk(cpu, workers, signature));
+        let words = self.words.as_ref().map(|words| candidates.asmk(cpu, workers, words));
         let fuse = |(words, cosine): (f32, f32)| (words.sqrt() + global_weight * cosine.max(0.0)).powi(2);
         let (values, measure) = match (words, cosines) {
             (Some(words), Some(cosines)) => {
@@ -121,7 +119,7 @@ pub(crate) trait Candidates: Sync {
     fn check_kinds(&self, check: impl FnMut(Kind) -> Result<()>) -> Result<()>;
     /// Empty for none.
     fn global(&self, index: usize) -> &[f32];
-    fn asmk(&self, cpu: Cpu, workers: Workers, signature: &Signature) -> Vec<f32>;
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Vec<f32>;
 }
 
 /// The gallery of one call. For so few queries, a scan costs less than making an inverted file.
@@ -154,9 +152,12 @@ impl Candidates for Scan {
         &self.gallery[index].global
     }
 
-    fn asmk(&self, cpu: Cpu, workers: Workers, signature: &Signature) -> Vec<f32> {
-        let probe = Probe::new(cpu, signature, &self.frequencies);
-        workers.map(&self.gallery, |entry| entry.signature().map_or(0.0, |image| probe.score(image)))
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Vec<f32> {
+        let probe = Probe::new(words, &self.frequencies);
+        let table = probe.table(self.frequencies.counts.len());
+        workers.map(&self.gallery, |entry| {
+            entry.signature().map_or(0.0, |image| probe.score(cpu, &table, image))
+        })
     }
 }
 

@@ -147,9 +147,13 @@ impl Panel {
         fn group_of<I: Isa>(_: I) -> usize {
             I::GROUP
         }
-        let group = dispatch!(cpu, isa => group_of(isa));
+        let (group, flip) = match cpu {
+            #[cfg(target_arch = "aarch64")]
+            Cpu::NeonDot(..) => (super::arm::Dot::GROUP, super::arm::Dot::FLIP),
+            _ => (dispatch!(cpu, isa => group_of(isa)), 0),
+        };
         let blocks = codes.len().div_ceil(32);
-        let mut slabs = vec![Slab([MAX_COMPONENT as u8; 128]); blocks * codes.steps];
+        let mut slabs = vec![Slab([MAX_COMPONENT as u8 ^ flip; 128]); blocks * codes.steps];
         let mut biases = vec![[i16::MIN; 32]; blocks];
         let places = [0, 1, 2, 3].map(|dimension| dimension / group * 32 * group + dimension % group);
         for (index, row) in codes.groups.chunks_exact(codes.steps).enumerate() {
@@ -157,7 +161,7 @@ impl Panel {
             biases[block][lane] = (-squared_length(row.as_flattened()) / 2) as i16;
             for (slab, values) in slabs[block * codes.steps..].iter_mut().zip(row) {
                 for (place, value) in places.into_iter().zip(values) {
-                    slab.0[place + lane * group] = value.wrapping_add(MAX_COMPONENT) as u8;
+                    slab.0[place + lane * group] = value.wrapping_add(MAX_COMPONENT) as u8 ^ flip;
                 }
             }
         }
@@ -180,14 +184,23 @@ impl Panel {
         let steps = rows.steps;
         let slabs = &self.slabs[block * steps..][..steps];
         let groups = &rows.groups[first * steps..][..ROWS * steps];
+        let mut closeness = [i16x32::load_array_ref(isa, &self.biases[block]); ROWS];
+        let biases = &rows.biases[first..][..ROWS];
+        #[cfg(target_arch = "aarch64")]
+        if let Cpu::NeonDot(_, dot) = self.cpu {
+            for ((closeness, row), &bias) in closeness.iter_mut().zip(groups.chunks_exact(steps)).zip(biases)
+            {
+                *closeness = closeness.saturating_add(dot.products(isa, slabs, row) + bias);
+            }
+            return closeness;
+        }
         let mut sums = [isa.no_sums(); ROWS];
         for (step, slab) in slabs.iter().enumerate() {
             for (row, sum) in sums.iter_mut().enumerate() {
                 *sum = isa.add_products(*sum, slab, &groups[row * steps + step]);
             }
         }
-        let mut closeness = [i16x32::load_array_ref(isa, &self.biases[block]); ROWS];
-        for ((closeness, &sum), &bias) in closeness.iter_mut().zip(&sums).zip(&rows.biases[first..][..ROWS]) {
+        for ((closeness, &sum), &bias) in closeness.iter_mut().zip(&sums).zip(biases) {
             *closeness = closeness.saturating_add(isa.wrap_sums(sum) + bias);
         }
         closeness

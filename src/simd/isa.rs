@@ -45,6 +45,13 @@ impl Isa for super::Baseline {
         sums
     }
 
+    #[cfg(target_arch = "aarch64")]
+    #[inline(always)]
+    fn mul_q15(self, a: i16x32<Self>, b: i16x32<Self>) -> i16x32<Self> {
+        super::arm::mul_q15(*a, *b).simd_into(self)
+    }
+
+    #[cfg(not(target_arch = "aarch64"))]
     #[inline(always)]
     fn mul_q15(self, a: i16x32<Self>, b: i16x32<Self>) -> i16x32<Self> {
         let mut products = [0; 32];

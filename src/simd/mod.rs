@@ -1,6 +1,8 @@
 //! CPU dispatch and the matching kernels. A kernel is written once over [`Isa`], with vectors of a fixed
 //! width and no fused multiply-add, so that every instruction set gives the same bits.
 
+#[cfg(target_arch = "aarch64")]
+mod arm;
 mod codes;
 mod floats;
 mod isa;
@@ -32,6 +34,9 @@ pub(crate) enum Cpu {
     Avx512(fearless_simd::Avx512),
     #[cfg(target_arch = "x86_64")]
     Avx2(fearless_simd::Avx2),
+    /// The same vectors as `Portable`, with another kernel for the products of codes.
+    #[cfg(target_arch = "aarch64")]
+    NeonDot(Baseline, arm::Dot),
     Portable(Baseline),
 }
 
@@ -48,7 +53,13 @@ impl Cpu {
             ]
         };
         #[cfg(target_arch = "aarch64")]
-        let found = [fearless_simd::Level::new().as_neon().map(Self::Portable)];
+        let found = {
+            let neon = fearless_simd::Level::new().as_neon();
+            [
+                neon.zip(arm::Dot::detect()).map(|(neon, dot)| Self::NeonDot(neon, dot)),
+                neon.map(Self::Portable),
+            ]
+        };
         #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
         let found = [Some(Self::Portable(Baseline::new()))];
         found.into_iter().flatten().collect()
@@ -72,6 +83,8 @@ impl Cpu {
             Self::Avx512(_) => "avx512",
             #[cfg(target_arch = "x86_64")]
             Self::Avx2(_) => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Self::NeonDot(..) => "neon-dot",
             Self::Portable(_) => "portable",
         }
     }
@@ -86,6 +99,9 @@ macro_rules! dispatch {
             $crate::simd::Cpu::Avx512(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
             #[cfg(target_arch = "x86_64")]
             $crate::simd::Cpu::Avx2(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
+            #[cfg(target_arch = "aarch64")]
+            $crate::simd::Cpu::NeonDot(token, _) | $crate::simd::Cpu::Portable(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
+            #[cfg(not(target_arch = "aarch64"))]
             $crate::simd::Cpu::Portable(token) => $crate::simd::dispatch!(@enter token, $isa, $body),
         }
     };
@@ -104,4 +120,18 @@ pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask - 1;
         Some(lane)
     })
+}
+
+/// Asks for the first kilobyte of some memory to be brought into the cache; the CPU then sees the pattern.
+#[inline(always)]
+pub(crate) fn prefetch(bytes: &[u8]) {
+    for _line in bytes.iter().step_by(64).take(16) {
+        // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+                std::ptr::from_ref(_line).cast(),
+            );
+        }
+    }
 }

@@ -35,7 +35,13 @@ fn figures(gallery: &str, queries: &str, query_step: usize) -> Option<Figures> {
                         inliers: 0,
                     })
                     .collect();
-                Outcome::of(&hits, |index| class(&gallery[index]) == class(query))
+                let is_right = |index: usize| class(&gallery[index]) == class(query);
+                Outcome::of(
+                    &hits,
+                    is_right,
+                    (0..gallery.len()).filter(|&index| is_right(index)).count(),
+                    LINE,
+                )
             });
         Figures::of(&outcomes.collect::<Vec<_>>())
     });

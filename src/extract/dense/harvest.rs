@@ -154,11 +154,11 @@ impl<'a> Harvest<'a> {
         Ok(())
     }
 
-    /// Puts out of the running those candidates of the newest scale whose point is `unwanted`.
+    /// Puts out of the running those candidates, from a scale on, whose point and size of a pixel are `unwanted`.
     #[cfg(feature = "network")]
-    pub fn drop_newest(&mut self, unwanted: impl Fn([f32; 2]) -> bool) {
+    pub fn drop(&mut self, first_level: usize, unwanted: impl Fn([f32; 2], f32) -> bool) {
         for (candidate, strength) in self.candidates.iter().zip(&mut self.strengths) {
-            if candidate.level + 1 == self.descriptors.len() && unwanted(candidate.point) {
+            if candidate.level >= first_level && unwanted(candidate.point, candidate.scale) {
                 *strength = f32::NEG_INFINITY;
             }
         }

@@ -121,6 +121,7 @@ impl Network {
         }
         let mut harvest = Harvest::new(dense, source.extent);
         let size = [source.extent.width, source.extent.height].map(f64::from);
+        let mut local_levels = 0;
         for &(scale, wanted) in &self.levels {
             let placement = self.feed.place(size.map(|side| side * scale * fit(size[0], size[1])));
             let [width, height] = placement.input;
@@ -141,10 +142,11 @@ impl Network {
                 std::iter::once(cells).chain(parts).try_for_each(|cells| harvest.add_global(cells, placement))
             })?;
             if skips_flat && wanted.local {
-                harvest.drop_newest(|point| {
+                harvest.drop(local_levels, |point, _| {
                     flat::is_flat_around(&resized, point, self.field().stride.max(8) as usize)
                 });
             }
+            local_levels += usize::from(wanted.local);
             // A large photo is reduced once, and the smaller scales are made of that.
             if source.size[0] > 2 * resized.size[0] {
                 source = resized;

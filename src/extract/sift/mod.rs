@@ -16,10 +16,10 @@ use std::sync::Mutex;
 
 use serde::{Deserialize, Serialize};
 
-use crate::describe::{Codebook, Projection, asmk};
+use crate::describe::{Codebook, Projection, asmk::Aggregator};
 use crate::error::{Result, check_range};
 use crate::features::{Family, Features, Keypoint, MAX_FEATURES, SIFT_DIMENSIONS};
-use crate::image::{Budget, Image, Working};
+use crate::image::{Budget, Foreground, Image, Working};
 use crate::simd::{Codes, Cpu, dispatch};
 use crate::workers::Workers;
 use detect::Blob;
@@ -67,23 +67,30 @@ impl Sift {
         Self { cpu, options, spare: Mutex::default() }
     }
 
-    pub fn extract(&self, workers: Workers, image: &Image, codebook: &Codebook) -> Result<Features> {
-        self.with_blobs(workers, image, |working, pyramid, blobs| {
+    pub fn extract(
+        &self,
+        workers: Workers,
+        image: &Image,
+        foreground: Option<&Foreground>,
+        codebook: &Codebook,
+    ) -> Result<Features> {
+        let features = self.with_blobs(workers, image, foreground, |working, pyramid, blobs| {
             let codes = self.codes(workers, pyramid, blobs, &codebook.projection);
             let bright = blobs.partition_point(|blob| blob.bright);
-            let signature = asmk::signature(self.cpu, workers, &codebook.vocabulary, &codes, bright, 1);
             Features {
                 extent: working.extent,
                 keypoints: blobs.iter().map(|blob| keypoint(blob, working)).collect(),
                 has_scales: true,
                 has_angles: true,
                 strengths: Vec::new(),
-                family: Family::Sift { codebook: codebook.hash, bright, signature },
+                family: Family::Sift { codebook: codebook.hash, bright, signature: Default::default() },
                 codes,
                 global: Vec::new(),
                 network: None,
             }
-        })
+        })?;
+        Aggregator { cpu: self.cpu, workers, vocabulary: &codebook.vocabulary }.signature(&features);
+        Ok(features)
     }
 
     /// Finds an image's oriented blobs, bright ones first, and lends them with their pyramid.
@@ -91,6 +98,7 @@ impl Sift {
         &self,
         workers: Workers,
         image: &Image,
+        foreground: Option<&Foreground>,
         job: impl FnOnce(&Working, &Pyramid, &[Blob]) -> T,
     ) -> Result<T> {
         let budget = Budget { pixels: self.options.working_pixels, max_enlargement: MAX_ENLARGEMENT };
@@ -98,7 +106,14 @@ impl Sift {
         let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         let pyramid = Pyramid::new(self.cpu, workers, &working, memory);
         let count = self.options.max_features;
-        let strongest = select::strongest(detect::blobs(self.cpu, workers, &pyramid), &working, count);
+        let mut found = detect::blobs(self.cpu, workers, &pyramid);
+        if let Some(foreground) = foreground {
+            found.retain(|blob| {
+                let keypoint = keypoint(blob, &working);
+                foreground.holds(keypoint.point(), 3.0 * keypoint.scale)
+            });
+        }
+        let strongest = select::strongest(found, &working, count);
         let mut blobs = orient::orient(self.cpu, workers, &pyramid, strongest, count);
         blobs.sort_by_key(|blob| !blob.bright);
         let result = job(&working, &pyramid, &blobs);

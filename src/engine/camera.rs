@@ -1,0 +1,53 @@
+//! The fixed camera of an engine, which may be changed while calls are under way.
+
+use std::sync::{Arc, PoisonError, RwLock};
+
+use super::{Engine, Entry, load};
+use crate::error::{Result, error};
+use crate::image::{Camera, Image, Source};
+use crate::process::PerProcess;
+
+pub(super) struct Mount(PerProcess<RwLock<Option<Arc<Camera>>>>);
+
+impl Default for Mount {
+    fn default() -> Self {
+        Self(PerProcess::new(RwLock::default()))
+    }
+}
+
+impl Mount {
+    fn slot(&self) -> &RwLock<Option<Arc<Camera>>> {
+        self.0.get(|parent| RwLock::new(parent.try_read().ok().and_then(|camera| camera.clone())))
+    }
+
+    pub fn camera(&self) -> Option<Arc<Camera>> {
+        self.slot().read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+}
+
+impl Engine {
+    /// From now on, images of this size get no features where they show the `background` or where the `mask` is black.
+    pub fn set_camera(&self, background: Option<&Entry>, mask: Option<&Entry>) -> Result<()> {
+        let camera = with_image("background", background, |background| {
+            with_image("mask", mask, |mask| Camera::new(self.cpu, background, mask))
+        })?;
+        *self.mount.slot().write().unwrap_or_else(PoisonError::into_inner) =
+            background.or(mask).map(|_| Arc::new(camera));
+        Ok(())
+    }
+}
+
+fn with_image<T>(
+    name: &str,
+    entry: Option<&Entry>,
+    job: impl FnOnce(Option<&Image>) -> Result<T>,
+) -> Result<T> {
+    match entry {
+        None => job(None),
+        Some(Entry::Image(image)) => job(Some(image)),
+        Some(Entry::Path(path)) => {
+            job(Some(&Source::Encoded(&load(name, path, |bytes| Ok(bytes.to_vec()))?).into()))
+        }
+        Some(Entry::Features(_)) => Err(error!(Argument, "the {name} must be an image, not features")),
+    }
+}
