@@ -1,6 +1,10 @@
 # make            the library and the hz command
+# make install    all of it under PREFIX (/usr/local), staged under DESTDIR; LIB is the libraries' folder
+# make wheel      the Python package, in target/wheels
+# make firmware   the core alone, for this machine or TARGET=aarch64-unknown-linux-gnu
 # make demo       the C++ retrieval demo on rendered scenes; GALLERY=dir QUERY=dir [OUT=dir] on your own
 # make test       every test: Rust, C, C++, and Python oracles
+# make ports      tests of installing, of aarch64 and of the feature opencv; .ci/run installs what they need
 # make lint       formatters, clippy, ruff and mypy
 # make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
 # make header     renews include/hz_rerank.h
@@ -8,10 +12,15 @@
 
 CARGO ?= cargo
 PYTHON ?= python3
+PREFIX ?= /usr/local
+LIB ?= lib
 DATA ?= ../shared/data
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
+MAJOR := $(firstword $(subst ., ,$(VERSION)))
 RELEASE := target/release
+INSTALLED := target/install
 PROGRAMS := target/c
 VENV := target/venv
 SCENES := target/demo/scenes
@@ -23,10 +32,38 @@ export GALLERY QUERY OUT
 WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
 LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 
-.PHONY: all demo programs test lint bench header codebook
+.PHONY: ports install wheel firmware all demo programs test lint bench header codebook
 
 all:
 	$(CARGO) build --release --locked
+
+$(RELEASE)/libhz_rerank.a: all ;
+
+$(INSTALLED)/libhz_rerank.a: $(RELEASE)/libhz_rerank.a packaging/libraries.sh
+	packaging/libraries.sh $< $(INSTALLED) $(VERSION)
+
+FILLED = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIB@|$(LIB)|; s|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|' \
+	-e 's|@UP@|$(shell echo '$(LIB)' | sed 's|[^/][^/]*|..|g')|'
+
+install: $(INSTALLED)/libhz_rerank.a
+	install -d "$(DESTDIR)$(PREFIX)"/bin "$(DESTDIR)$(PREFIX)"/include "$(DESTDIR)$(PREFIX)/$(LIB)"/pkgconfig \
+		"$(DESTDIR)$(PREFIX)/$(LIB)"/cmake/hz_rerank
+	install -m 755 $(RELEASE)/hz "$(DESTDIR)$(PREFIX)"/bin
+	install -m 644 include/hz_rerank.h include/hz_rerank.hpp "$(DESTDIR)$(PREFIX)"/include
+	install -m 644 $(INSTALLED)/libhz_rerank.a $(INSTALLED)/libhz_rerank.so.$(VERSION) "$(DESTDIR)$(PREFIX)/$(LIB)"
+	ln -sf libhz_rerank.so.$(VERSION) "$(DESTDIR)$(PREFIX)/$(LIB)"/libhz_rerank.so.$(MAJOR)
+	ln -sf libhz_rerank.so.$(MAJOR) "$(DESTDIR)$(PREFIX)/$(LIB)"/libhz_rerank.so
+	umask 022; $(FILLED) packaging/hz_rerank.pc.in > "$(DESTDIR)$(PREFIX)/$(LIB)"/pkgconfig/hz_rerank.pc
+	umask 022; for file in hz_rerankConfig.cmake hz_rerankConfigVersion.cmake; do \
+		$(FILLED) packaging/$$file.in > "$(DESTDIR)$(PREFIX)/$(LIB)"/cmake/hz_rerank/$$file; done
+
+wheel:
+	$(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir target/wheels .
+
+# Link-time optimisation needs the library to be built as one kind alone.
+firmware:
+	$(CARGO) rustc --locked -p hz-rerank --lib --no-default-features --profile firmware --crate-type cdylib \
+		$(if $(TARGET),--target $(TARGET))
 
 demo: $(PROGRAMS)/retrieval_demo $(if $(findstring $(SCENES),$(GALLERY)$(QUERY)),$(SCENES))
 	@$< "$$GALLERY" "$$QUERY" "$$OUT"
@@ -35,12 +72,12 @@ $(SCENES): $(wildcard scenes/src/*.rs)
 	$(CARGO) run --locked -p hz-scenes -- $@
 	touch $@
 
-programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static lifecycle header_in_cpp11)
+programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static camera_loop npu_loop lifecycle header_in_cpp11)
 
 $(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | all $(PROGRAMS)
 	$(CXX) -std=c++17 $(WARNINGS) $< $(LINK) -o $@
 
-$(PROGRAMS)/minimal: c_examples/minimal.c include/hz_rerank.h | all $(PROGRAMS)
+$(PROGRAMS)/%: c_examples/%.c $(wildcard c_examples/*.h) include/hz_rerank.h | all $(PROGRAMS)
 	$(CC) -std=c99 $(WARNINGS) $< $(LINK) -o $@
 
 $(PROGRAMS)/minimal_static: c_examples/minimal.c all | $(PROGRAMS)
@@ -63,6 +100,9 @@ $(VENV)/ready: requirements-dev.txt
 test: programs $(SCENES) $(VENV)/ready
 	HZ_DATA="$(abspath $(DATA))" $(CARGO) test --locked --workspace
 	HZ_DATA="$(abspath $(DATA))" $(VENV)/bin/pytest -q
+
+ports: programs $(SCENES) $(VENV)/ready
+	$(VENV)/bin/pytest -q tests/ports
 
 lint: $(VENV)/ready
 	$(CARGO) fmt --all --check

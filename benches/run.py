@@ -16,6 +16,7 @@ import numpy as np
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import galleries
+import interfaces
 import neural
 import peers
 from abi import Array, Entry, Features, Handle
@@ -153,7 +154,17 @@ def cache(data: Path) -> Iterator[Row]:
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
     **{part.__name__: part for part in (verification, extraction, threads, cache, planar)},
     **{name: partial(retrieval, name=name) for name in SETS},
-    **{part.__name__: part for part in (galleries.gallery, neural.delf, neural.network, neural.profiles)},
+    **{
+        part.__name__: part
+        for part in (
+            galleries.gallery,
+            interfaces.wrappers,
+            interfaces.firmware,
+            neural.delf,
+            neural.network,
+            neural.profiles,
+        )
+    },
 }
 
 

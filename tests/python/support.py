@@ -2,12 +2,13 @@
 
 import subprocess
 
+import cv2
 import numpy as np
 from safetensors.numpy import save_file
 
 
 def run(*command, status=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=300, **options)
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900, **options)
     assert done.returncode == status, done.stderr
     return done
 
@@ -72,3 +73,19 @@ def random_dinov2(width=128, layers=2):
         weights[f"{name}.weight"] = rng.normal(0, np.prod(shape[1:]) ** -0.5, shape)
         weights[f"{name}.bias"] = rng.normal(0, 0.1, shape[0])
     return {name: values.astype("f4") for name, values in weights.items()}
+
+
+def camera_frames(scenes, size):
+    """Grey frames of a fixed camera that shakes a little, in changing light: the empty scene, then scenes 1, 2, 3
+    and 1 again held before it."""
+    rng, (width, height), frames = np.random.default_rng(0), size, []
+    pictures = [cv2.imread(str(scenes / f"gallery/scene-0{number}/picture.jpg"), 0) for number in range(4)]
+    for shown in (0, 1, 2, 3, 1):
+        frame = np.roll(cv2.resize(pictures[0], size), rng.integers(-1, 2, 2), (0, 1))
+        if shown:
+            x, y = np.array([0.31 * width, 0.25 * height] + rng.uniform(-15, 15, 2), int)
+            held = cv2.resize(pictures[shown], (3 * width // 8, height // 2))
+            frame[y : y + held.shape[0], x : x + held.shape[1]] = held
+        light = np.linspace(*rng.uniform(0.6, 1, 2), width)
+        frames.append(np.clip(frame * light + rng.normal(10, 3, frame.shape), 0, 255).astype("u1"))
+    return frames

@@ -11,11 +11,11 @@ import time
 import numpy as np
 import pytest
 from PIL import Image
-from support import random_resnet, run, saved
 
 from abi import ADDRESS, INT, LIBRARY, SIZE, Entry, Handle, call, struct
 from abi_gallery import Gallery
 from sets import project
+from support import random_resnet, run, saved
 
 
 @pytest.fixture

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support import unit
 
 import peers
 from abi import Entry, Features, Handle
 from sets import project
+from support import unit
 
 DELG = "profile = 'delg'\n"
 WARP = np.array([[0.8, 0.25, 40], [-0.2, 0.9, 90], [0, 0, 1]])

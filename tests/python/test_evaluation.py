@@ -12,9 +12,9 @@ from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
-from support import run
 
 from abi import ADDRESS, INT, call, struct
+from support import run
 
 HzRankings = struct(size=c.c_uint32, queries=INT, gallery=INT, top_k=INT, arrays=ADDRESS * 4)
 FIGURES = ("top1", "accepted", "false_alarms", "rank1", "map", "accuracy", "false_alarm_rate")

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import random_dinov2, random_resnet, saved, unit
 
 from abi import Entry, Features, Handle
 from abi_gallery import Gallery
 from abi_maps import Pca, extract_maps, level
+from support import random_dinov2, random_resnet, saved, unit
 
 
 @pytest.fixture(scope="module")

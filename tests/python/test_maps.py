@@ -7,11 +7,11 @@ import pytest
 from safetensors.numpy import save_file
 from scipy.signal import correlate
 from scipy.special import softplus
-from support import batch_norm, run, unit
 
 import abi_maps as maps
 from abi import Entry, Handle, call
 from abi_maps import Pca, as_map, extract_maps, level
+from support import batch_norm, run, unit
 
 WHOLE = "dense.dimensions = 0\n"
 

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 from safetensors.numpy import save
-from support import random_dinov2, random_resnet, run, saved
 
 from abi import Entry, Features, Handle
+from support import random_dinov2, random_resnet, run, saved
 
 WEIGHTS = save(random_resnet())
 

@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from onnx import TensorProto
 from safetensors.numpy import load_file
-from support import random_dinov2, random_resnet, run, saved, unit
 
 import networks
 from abi import Entry, Handle
 from abi_maps import Pca
 from networks import Graph, feed, image_input, resnet_map, session
+from support import random_dinov2, random_resnet, run, saved, unit
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ import shutil
 import subprocess
 
 import pytest
-from support import run
 
 from abi import Entry, Handle
 from sets import RetrievalSet
+from support import run
 
 
 @pytest.fixture

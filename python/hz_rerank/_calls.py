@@ -1,0 +1,126 @@
+"""What the wrappers share: ownership, arrays, texts, configuration, and calls that can be interrupted."""
+
+import ctypes as c
+import json
+import os
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from ._abi import INT, PTR, SIZE, ArgumentError, library
+
+Array = NDArray[Any]
+PathLike = str | os.PathLike[str]
+MAX_INT = 2**31 - 1
+# A call with more images than this to read, or queries to rank, lasts long enough for Ctrl-C to matter.
+LONG = 4
+
+
+class Owner:
+    """Of an object of the library, which is freed with it."""
+
+    _free: ClassVar[Any]
+    _address: int | None = None
+
+    def __del__(self) -> None:
+        self._free(self._address)
+
+
+def rebuilt(kind: type, method: str, *arguments: Any) -> Any:
+    """For pickles: cloudpickle, which Ray uses, would copy a class method with all that it refers to."""
+    return getattr(kind, method)(*arguments)
+
+
+def made(function: Any, *arguments: Any) -> int:
+    """The address that a call gives through its last argument."""
+    out = PTR()
+    function(*arguments, c.byref(out))
+    return out.value or 0
+
+
+def sized(kind: Any, **fields: Any) -> Any:
+    return kind(struct_size=c.sizeof(kind), **{name.rstrip("_"): value for name, value in fields.items()})
+
+
+def packed(name: str, values: ArrayLike, dtype: DTypeLike, *shape: int | None) -> Array:
+    """C reads as many values as it is told to, so the shape is checked here; None is any length."""
+    array = np.ascontiguousarray(values, dtype)
+    if array.ndim != len(shape) or any(side not in (None, own) for side, own in zip(shape, array.shape, strict=True)):
+        wanted = ", ".join("any" if side is None else str(side) for side in shape)
+        raise ArgumentError(f"{name} has the shape {array.shape}; it must be ({wanted})")
+    return array
+
+
+def address(array: Array | None) -> int | None:
+    return None if array is None else array.ctypes.data
+
+
+def copied(start: int | None, dtype: DTypeLike, *shape: int) -> Array:
+    array = np.empty(shape, dtype)
+    if start:
+        c.memmove(array.ctypes.data, start, array.nbytes)
+    return array
+
+
+def serialized(function: Any, start: int | None) -> bytes:
+    size = SIZE()
+    function(start, None, 0, c.byref(size))
+    buffer = c.create_string_buffer(size.value)
+    function(start, buffer, size, c.byref(size))
+    return c.string_at(buffer, size.value)
+
+
+def integer(name: str, value: int) -> int:
+    """ctypes would wrap one that does not fit."""
+    if abs(value) > MAX_INT:
+        raise ArgumentError(f"{name} is {value}; it must fit in 32 bits")
+    return int(value)
+
+
+def choice(name: str, value: str, choices: Sequence[str]) -> int:
+    if value.lower() not in choices:
+        raise ArgumentError(f"{name} is {value!r}; it must be one of {', '.join(choices)}")
+    return choices.index(value.lower())
+
+
+def text(value: PathLike | bytes) -> bytes:
+    """As the file system encodes it, so that any name comes back as it went in."""
+    encoded = os.fsencode(value)
+    if b"\0" in encoded:
+        raise ArgumentError(f"{value!r} holds a NUL")
+    return encoded
+
+
+def configuration(toml: str, keys: Mapping[str, Any]) -> str:
+    def written(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return "{" + ", ".join(f"{written(key)} = {written(inner)}" for key, inner in value.items()) + "}"
+        plain = os.fspath(value) if isinstance(value, os.PathLike) else np.asarray(value).tolist()
+        return json.dumps(plain, ensure_ascii=False)
+
+    return "".join(f"{key} = {written(value)}\n" for key, value in keys.items()) + toml
+
+
+def run(call: Callable[[], object], work: int, timeout: float | None) -> None:
+    """Python sees a signal only between its own steps, so long `work` goes to a thread that this one waits for."""
+    cancel = INT()
+
+    def guarded() -> None:
+        library.hz_interrupt_set(0 if timeout is None else max(timeout, 1e-9), c.byref(cancel))
+        try:
+            call()
+        finally:
+            library.hz_interrupt_set(0, None)
+
+    if work <= LONG or threading.current_thread() is not threading.main_thread():
+        guarded()
+        return
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            pool.submit(guarded).result()
+        finally:
+            cancel.value = 1

@@ -1,0 +1,144 @@
+"""Entries that are kept under your own ids."""
+
+from __future__ import annotations
+
+import ctypes as c
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ._abi import INT, PTR, TEXT, ArgumentError, hz_hits, library
+from ._calls import MAX_INT, Array, Owner, PathLike, address, configuration, made, rebuilt, run, serialized, text
+from .entries import Entries, Entry
+from .features import Features
+from .handle import Handle
+
+
+class Hit(NamedTuple):
+    id: str
+    label: str | None
+    similarity: float
+    score: float
+    inliers: int
+
+    @property
+    def verified(self) -> bool:
+        return self.similarity > 0.6
+
+
+def _texts(values: Sequence[str | None]) -> Any:
+    if isinstance(values, str):
+        raise TypeError("a list is needed here; put a single id or label in a list")
+    return (TEXT * len(values))(*(None if value is None else text(value) for value in values))
+
+
+def _rows(start: int) -> list[list[Hit]]:
+    found, decode = hz_hits.from_address(start), os.fsdecode
+    try:
+        rows = (found.hits[row * found.count : (row + 1) * found.count] for row in range(found.rows))
+        return [
+            [
+                Hit(decode(h.id), None if h.label is None else decode(h.label), h.similarity, h.score, h.inliers)
+                for h in row
+                if h.id
+            ]
+            for row in rows
+        ]
+    finally:
+        library.hz_hits_free(start)
+
+
+class Gallery(Owner):
+    """An empty gallery in memory, configured as a Handle is; `open` and `load` give the other kinds.
+
+    A gallery file pickles as its path, and one in memory with all of its entries.
+    """
+
+    _free = library.hz_gallery_close
+    _path: str | None = None
+    _export: Array | None = None
+
+    def __init__(self, toml: str = "", /, **keys: Any) -> None:
+        self._toml = configuration(toml, keys)
+        self._address = made(library.hz_gallery_create, text(self._toml))
+
+    @classmethod
+    def open(cls, path: PathLike, toml: str = "", /, *, create: bool = False, **keys: Any) -> Self:
+        """A gallery file or, for searches only, an export. It carries its settings of extraction."""
+        self = cls.__new__(cls)
+        self._path, self._toml = os.path.abspath(path), configuration(toml, keys)
+        self._address = made(library.hz_gallery_open, text(path), text(self._toml), create)
+        return self
+
+    @classmethod
+    def load(cls, export: Any, toml: str = "", /, **keys: Any) -> Self:
+        """A gallery in memory that searches the bytes of an export, such as an mmap, in place."""
+        self = cls.__new__(cls)
+        self._export, self._toml = np.frombuffer(export, np.uint8), configuration(toml, keys)
+        self._address = made(library.hz_gallery_load, address(self._export), self._export.size, text(self._toml))
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return rebuilt, (Gallery, "open" if self._path else "load", self._path or self.to_bytes(), self._toml)
+
+    def __len__(self) -> int:
+        count = INT()
+        library.hz_gallery_count(self._address, c.byref(count))
+        return count.value
+
+    def handle(self) -> Handle:
+        """One that extracts and verifies as the gallery does."""
+        handle = Handle.__new__(Handle)
+        handle._adopt(made(library.hz_gallery_handle, self._address), (Gallery.handle, (self,)))
+        return handle
+
+    def add(self, id: str, entry: Entry, label: str | None = None, *, replace: bool = False) -> None:
+        """Without `replace`, an id that is there already is an error."""
+        given, function = Entries([entry]), library.hz_gallery_replace if replace else library.hz_gallery_add
+        function(self._address, *_texts([id, label]), given.array[0])
+
+    def add_all(
+        self,
+        ids: Sequence[str],
+        entries: Iterable[Entry],
+        labels: Sequence[str | None] | None = None,
+        *,
+        replace: bool = False,
+        timeout: float | None = None,
+    ) -> None:
+        """Adds all or, after an error, none."""
+        given, labels = Entries(entries), [None] * len(ids) if labels is None else labels
+        if not len(ids) == given.count == len(labels):
+            raise ArgumentError(f"{len(ids)} ids have {given.count} entries and {len(labels)} labels")
+        arguments = _texts(ids), _texts(labels), given.array, given.count, replace
+        run(lambda: library.hz_gallery_batch_add(self._address, *arguments), given.images, timeout)
+
+    def remove(self, ids: Sequence[str]) -> int:
+        """Gives how many of them were there."""
+        removed = INT()
+        library.hz_gallery_remove(self._address, _texts(ids), len(ids), c.byref(removed))
+        return removed.value
+
+    def labels(self) -> dict[str, str | None]:
+        """Every id with its label, in the order of enrolment."""
+        return {hit.id: hit.label for hit in _rows(made(library.hz_gallery_list, self._address))[0]}
+
+    def search(self, queries: Iterable[Entry], top_k: int = 10, *, timeout: float | None = None) -> list[list[Hit]]:
+        """For each query, the best entries."""
+        given, out = Entries(queries), PTR()
+        arguments = given.array, given.count, min(top_k, MAX_INT), c.byref(out)
+        run(lambda: library.hz_gallery_search(self._address, *arguments), given.count, timeout)
+        return _rows(out.value or 0)
+
+    def features(self, id: str) -> Features:
+        return Features(made(library.hz_gallery_features, self._address, text(id)))
+
+    def save(self, path: PathLike) -> None:
+        """As an export."""
+        library.hz_gallery_save(self._address, text(path))
+
+    def to_bytes(self) -> bytes:
+        """As an export."""
+        return serialized(library.hz_gallery_serialize, self._address)
