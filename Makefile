@@ -114,7 +114,8 @@ lint: $(VENV)/ready
 
 # An inherited OPENBLAS_CORETYPE would hold the peers to slower kernels than this CPU has.
 bench: all $(VENV)/ready
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so \
+		$(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
 
 header:
 	HZ_RENEW_HEADER=1 $(CARGO) test --locked --workspace --test abi header

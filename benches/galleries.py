@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 
 import peers
-from abi import RELEASE, Array, Entry
-from abi_gallery import Gallery
-from measure import ONE_THREAD, Row, entries, faster, load, race
+from hz_rerank import Gallery
+from hz_rerank._calls import Array
+from measure import ONE_THREAD, ROOT, Row, faster, load, race
 
 DISTRACTORS = int(os.environ.get("HZ_DISTRACTORS", "100000"))
 BATCH = 100
@@ -41,11 +41,11 @@ def warped(rng: np.random.Generator, photos: list[Array]) -> Array:
 
 
 def enrol(data: Path, path: Path, profile: str) -> Iterator[Row]:
-    images, gallery = load(data, "smvs"), Gallery(path, f"profile = '{profile}'", create=True)
-    gallery.add(
-        [bytes(image) for image in images.gallery],
-        entries(images.gallery),
-        [i.parent.name.encode() for i in images.gallery],
+    images, gallery = load(data, "smvs"), Gallery.open(path, f"profile = '{profile}'", create=True)
+    gallery.add_all(
+        [str(image) for image in images.gallery],
+        images.gallery,
+        [i.parent.name for i in images.gallery],
     )
     yield f"{profile}: KB an image on disk, smvs alone", f"{path.stat().st_size / len(gallery) / 1e3:.1f}", "", ""
     alone = rank1(gallery, data)
@@ -54,9 +54,9 @@ def enrol(data: Path, path: Path, profile: str) -> Iterator[Row]:
     ]
     rng, seconds = np.random.default_rng(0), []
     for first in range(0, DISTRACTORS, BATCH):
-        batch = [Entry(warped(rng, photos) if index % 4 else rendered(rng)) for index in range(BATCH)]
+        batch = [warped(rng, photos) if index % 4 else rendered(rng) for index in range(BATCH)]
         start = time.perf_counter()
-        gallery.add([b"distractor %d" % (first + index) for index in range(BATCH)], batch)
+        gallery.add_all([f"distractor {first + index}" for index in range(BATCH)], batch)
         seconds.append((time.perf_counter() - start) / BATCH)
     tenths = [float(np.median(part)) for part in np.array_split(seconds, 10)]
     yield faster(f"{profile}: enrol an image, in the last tenth beside the first", tenths[-1], tenths[0])
@@ -71,10 +71,8 @@ def enrol(data: Path, path: Path, profile: str) -> Iterator[Row]:
 
 def rank1(gallery: Gallery, data: Path) -> float:
     queries = load(data, "smvs").queries
-    found = gallery.search(entries(queries), 1)
-    return 100 * float(
-        np.mean([row[0].label == query.parent.name.encode() for row, query in zip(found, queries, strict=True)])
-    )
+    found = gallery.search(queries, 1)
+    return 100 * float(np.mean([row[0].label == query.parent.name for row, query in zip(found, queries, strict=True)]))
 
 
 def resident_kb() -> float:
@@ -85,10 +83,10 @@ def search(data: Path, path: Path, profile: str) -> list[Row]:
     """Meant for a fresh process, whose growth is then the gallery's."""
     cv2.setNumThreads(1)
     images, before, start = load(data, "smvs"), resident_kb(), time.perf_counter()
-    gallery = Gallery(path, ONE_THREAD)
-    gallery.search(entries(images.queries[:1]))
+    gallery = Gallery.open(path, ONE_THREAD)
+    gallery.search(images.queries[:1])
     opening, paths = time.perf_counter() - start, images.queries[::10]
-    queries = gallery.handle().extract(entries(paths))
+    queries = gallery.handle().extract_all(paths)
     gallery.search(queries)
     resident = (resident_kb() - before) / len(gallery)
     others = [peers.root_sift(image) for image in images.gallery[:25]]
@@ -106,7 +104,7 @@ def search(data: Path, path: Path, profile: str) -> list[Row]:
 def gallery(data: Path) -> Iterator[Row]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     for profile in ("builtin", "compact"):
-        with tempfile.TemporaryDirectory(dir=RELEASE.parent) as folder:
+        with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
             yield from enrol(data, Path(folder) / "large.hz", profile)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 yield from fresh.submit(search, data, Path(folder) / "large.hz", profile).result()

@@ -1,48 +1,34 @@
 """Benchmarks of the wrappers beside the C calls, and of the firmware core's memory."""
 
-import os
 import subprocess
-import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import cv2
 
+import hz_rerank as hz
 import peers
-from abi import RELEASE, Entry, Handle
-from measure import ONE_THREAD, Job, Row, entries, faster, load, race
+from hz_rerank import Handle
+from measure import ONE_THREAD, ROOT, Row, faster, load, prepared, race
 
-ROOT = RELEASE.parents[1]
-os.environ.setdefault("HZ_LIBRARY", str(RELEASE / "libhz_rerank.so"))
-sys.path.insert(0, str(ROOT / "python"))
-
-import hz_rerank as hz  # noqa: E402
+RELEASE = ROOT / "target/release"
 
 
 def wrappers(data: Path) -> Iterator[Row]:
     """The C side has its arrays built beforehand."""
-    images, plain, wrapped = load(data, "smvs"), Handle(ONE_THREAD), hz.Handle(threads=1)
+    images, handle = load(data, "smvs"), Handle(ONE_THREAD)
     paths = images.queries[::15]
     frames = [peers.read_gray(path) for path in paths]
-    queries, gallery = plain.extract(entries(paths)), plain.extract(entries(images.gallery))
-    ours, among = wrapped.extract_all(paths), wrapped.extract_all(images.gallery)
-    cases: dict[str, tuple[list[Job], list[Job]]] = {
-        "features in hand": (
-            [partial(wrapped.rerank, [q], among) for q in ours],
-            [plain.prepared([q], gallery) for q in queries],
-        ),
-        "a frame against one image": (
-            [partial(wrapped.rerank, [f], among[:1]) for f in frames],
-            [plain.prepared([Entry(f)], gallery[:1]) for f in frames],
-        ),
-        "paths": (
-            [partial(wrapped.rerank, [p], images.gallery) for p in paths],
-            [plain.prepared([Entry(p)], entries(images.gallery)) for p in paths],
-        ),
+    queries, gallery = handle.extract_all(paths), handle.extract_all(images.gallery)
+    cases: dict[str, tuple[Sequence[hz.Entry], Sequence[hz.Entry]]] = {
+        "features in hand": (queries, gallery),
+        "a frame against one image": (frames, gallery[:1]),
+        "paths": (paths, images.gallery),
     }
-    for name, sides in cases.items():
+    for name, (asked, among) in cases.items():
+        sides = [partial(handle.rerank, [q], among) for q in asked], [prepared(handle, [q], among) for q in asked]
         python, bare = race(*sides, rounds=9)
         yield *faster(f"Python beside C: {name}", python, bare)[:3], f"{python / bare - 1:+.1%}"
     with tempfile.TemporaryDirectory() as folder:

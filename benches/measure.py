@@ -6,9 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from abi import Entry
+from hz_rerank import Entry, Handle
+from hz_rerank._abi import library
+from hz_rerank.entries import Entries
+from hz_rerank.handle import RESULT
 from sets import RetrievalSet
 
+ROOT = Path(__file__).resolve().parents[1]
 Row = tuple[str, str, str, str]
 Job = Callable[[], object]
 SETS = {
@@ -23,8 +27,13 @@ def load(data: Path, name: str) -> RetrievalSet:
     return RetrievalSet.under(*(data / folder for folder in SETS[name]))
 
 
-def entries(paths: Sequence[Path]) -> list[Entry]:
-    return [Entry(path) for path in paths]
+def prepared(handle: Handle, queries: Sequence[Entry], gallery: Sequence[Entry]) -> Job:
+    """The C call that ranks the whole gallery, with its arrays built beforehand so that it alone is timed."""
+    asked, among = Entries(queries), Entries(gallery)
+    results = np.empty((asked.count, among.count), RESULT)
+    return lambda: library.hz_rerank(
+        handle._address, asked.array, asked.count, among.array, among.count, among.count, results.ctypes.data
+    )
 
 
 def race(*sides: Sequence[Job], rounds: int = 5) -> list[float]:

@@ -14,16 +14,16 @@ from safetensors.numpy import load_file
 
 import networks
 import peers
-from abi import RELEASE, Entry, Features, Handle
-from measure import ONE_THREAD, SETS, Job, Row, entries, faster, load, race
+from hz_rerank import Features, Handle, Image
+from measure import ONE_THREAD, ROOT, SETS, Job, Row, faster, load, prepared, race
 
-MODELS = RELEASE.parent / "models"
+MODELS = ROOT / "target" / "models"
 CACHED = f"network.cache_dir = '{MODELS}'\n"
 DELG = "profile = 'delg'\n" + CACHED
 
 
 def as_given(features: Features) -> peers.Sift:
-    keypoints, descriptors = features.arrays()
+    keypoints, descriptors = features.keypoints, features.descriptors
     return peers.Sift(keypoints[:, :2].copy(), descriptors)
 
 
@@ -31,16 +31,16 @@ def delf(data: Path) -> Iterator[Row]:
     """One query against a list of ten, for each pair, with every side on the same float descriptors."""
     images, handle = load(data, "smvs"), Handle(DELG)
     paths = images.queries[:: len(images.queries) // 4], images.gallery[:: len(images.gallery) // 10][:10]
-    first, second = (as_given(features) for features in handle.extract(entries(sorted(data.glob("delf/*.delf")))))
+    first, second = (as_given(features) for features in handle.extract_all(sorted(data.glob("delf/*.delf"))))
     kinds = {
         "DELF files, 40-D": ([first], [second] * 10),
-        "ResNet-50, 128-D": tuple([as_given(f) for f in handle.extract(entries(part))] for part in paths),
+        "ResNet-50, 128-D": tuple([as_given(f) for f in handle.extract_all(part)] for part in paths),
         "RootSIFT, 128-D": tuple([peers.root_sift(path) for path in part] for part in paths),
     }
     for kind, (queries, gallery) in kinds.items():
-        ours = [[Features.of(side.points, side.descriptors) for side in part] for part in (queries, gallery)]
+        ours = [[Features.from_arrays(side.points, side.descriptors) for side in part] for part in (queries, gallery)]
         sides: list[Sequence[Job]] = [
-            [Handle(ONE_THREAD + DELG + more).prepared([query], ours[1]) for query in ours[0]]
+            [prepared(Handle(ONE_THREAD + DELG + more), [query], ours[1]) for query in ours[0]]
             for more in ("", "delf.ratio_test = true", "delf.search = 'kdtree'")
         ]
         for verify in (peers.fastest_verifier, peers.delf_reference):
@@ -81,15 +81,17 @@ def network(data: Path) -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             sessions = [networks.session(m) for m in (model, quantised(model, Path(folder), fed, "resnet" in name))]
         for precision, handle, session in zip(("f32", "int8"), handles, sessions, strict=True):
-            _, theirs = race([partial(handle.extract, [Entry(image)])], [partial(session.run, None, fed)], rounds=9)
-            yield faster(f"{name}, 448 × 336, {precision}, beside onnxruntime", handle.network_seconds() / 9, theirs)
+            _, theirs = race(
+                [partial(handle.extract_all, [Image(image, "bgr")])], [partial(session.run, None, fed)], rounds=9
+            )
+            yield faster(f"{name}, 448 × 336, {precision}, beside onnxruntime", handle.seconds["network"] / 9, theirs)
     for profile in ("delg", "hybrid"):
         handle = Handle(ONE_THREAD + CACHED + f"profile = '{profile}'")
-        handle.extract(entries(photos[:1]))
+        handle.extract_all(photos[:1])
         for kind, paths in (("smvs", photos), ("5 MP", sorted(data.glob("large/*.jpg")))):
-            start, before = time.perf_counter(), handle.network_seconds()
-            handle.extract(entries(paths))
-            whole, inside = time.perf_counter() - start, handle.network_seconds() - before
+            start, before = time.perf_counter(), handle.seconds["network"]
+            handle.extract_all(paths)
+            whole, inside = time.perf_counter() - start, handle.seconds["network"] - before
             row = faster(f"{profile}: extract a {kind} JPEG, and its network", whole / len(paths), inside / len(paths))
             yield *row[:3], f"{1 - inside / whole:.1%} outside"
 
@@ -100,7 +102,7 @@ def profiles(data: Path) -> Iterator[Row]:
         handle = Handle(CACHED + f"profile = '{profile}'")
         for name in SETS:
             images = load(data, name)
-            results = handle.rerank(entries(images.queries), entries(images.gallery))
+            results = handle.rerank(images.queries, images.gallery)
             after = images.figures(results["index"], results["similarity"] > 0.6)
             by_score = np.take_along_axis(results["index"], np.argsort(-results["score"], axis=1), axis=1)
             before = images.figures(by_score, results["similarity"] > 1)

@@ -11,7 +11,7 @@ from scipy.spatial import cKDTree
 from skimage.measure import ransac
 from skimage.transform import AffineTransform, ProjectiveTransform
 
-from abi import Array
+from hz_rerank._calls import Array
 
 LONGER_SIDE = 640
 SHORTLIST = 100

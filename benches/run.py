@@ -19,15 +19,16 @@ import galleries
 import interfaces
 import neural
 import peers
-from abi import Array, Entry, Features, Handle
-from measure import ONE_THREAD, SETS, Job, Row, entries, faster, load, race
+from hz_rerank import Entry, Features, Handle, Image
+from hz_rerank._calls import Array
+from measure import ONE_THREAD, SETS, Job, Row, faster, load, prepared, race
 from sets import Figures, overlap_error
 
 
 def retrieval(data: Path, name: str) -> Iterator[Row]:
     """Accuracy, and the time from files to ranks on one thread."""
     images, start = load(data, name), time.perf_counter()
-    results = Handle(ONE_THREAD).rerank(entries(images.queries), entries(images.gallery))
+    results = Handle(ONE_THREAD).rerank(images.queries, images.gallery)
     middle = time.perf_counter()
     orders, inliers = peers.pipeline(images.queries, images.gallery)
     ours, theirs = middle - start, time.perf_counter() - middle
@@ -53,7 +54,7 @@ def planar_errors(data: Path) -> Array:
     for truth in sorted((data / "planar").glob("*/H1to*p.txt")):
         first, second = truth.with_name("img1.jpg"), truth.with_name(f"img{truth.name[4]}.jpg")
         found = [peers.magsac(*(peers.root_sift(path, side) for path in (first, second)))[0] for side in (640, None)]
-        found.insert(0, handle.pair(Entry(first), Entry(second)).transform)
+        found.insert(0, handle.verify(first, second).transform)
         shapes = [peers.read_gray(path).shape for path in (first, second)]
         errors.append([overlap_error(homography, np.loadtxt(truth), shapes) for homography in found])
     return np.array(errors)
@@ -66,7 +67,7 @@ def planar(data: Path) -> Iterator[Row]:
 
 
 def as_sift(features: Features) -> peers.Sift:
-    keypoints, codes = features.arrays()
+    keypoints, codes = features.keypoints, features.descriptors
     descriptors = codes.astype("f4")
     return peers.Sift(keypoints[:, :2].copy(), descriptors / np.linalg.norm(descriptors, axis=1, keepdims=True))
 
@@ -74,7 +75,7 @@ def as_sift(features: Features) -> peers.Sift:
 def verification(data: Path) -> Iterator[Row]:
     """The time for each pair of a shortlist of 100, scoring of the shortlist included on our side."""
     best = Handle(ONE_THREAD)
-    os.environ["HZ_SIMD"] = "avx2" if best.simd() == "avx512" else "portable"
+    os.environ["HZ_SIMD"] = "avx2" if best.simd == "avx512" else "portable"
     lesser = Handle(ONE_THREAD)
     del os.environ["HZ_SIMD"]
 
@@ -84,20 +85,20 @@ def verification(data: Path) -> Iterator[Row]:
     for name in ("smvs", "grocery"):
         images = load(data, name)
         paths = images.queries[:: len(images.queries) // 12]
-        queries, gallery = best.extract(entries(paths)), best.extract(entries(images.gallery))
+        queries, gallery = best.extract_all(paths), best.extract_all(images.gallery)
         lists = Handle("shortlist = 0").rerank(queries, gallery)["index"][:, :100]
         opencv = [peers.root_sift(path) for path in paths], [peers.root_sift(path) for path in images.gallery]
         own = [as_sift(features) for features in queries], [as_sift(features) for features in gallery]
-        passed = [[Features.of(sift.points, sift.descriptors) for sift in part] for part in opencv]
+        passed = [[Features.from_arrays(sift.points, sift.descriptors) for sift in part] for part in opencv]
         sides: list[Sequence[Job]] = [
-            [handle.prepared([first[q]], [second[i] for i in row]) for q, row in enumerate(lists)]
+            [prepared(handle, [first[q]], [second[i] for i in row]) for q, row in enumerate(lists)]
             for handle, (first, second) in [(best, (queries, gallery)), (lesser, (queries, gallery)), (best, passed)]
         ]
         for first, second in (opencv, own):
             sides.append([partial(verify_all, first[q], [second[i] for i in row]) for q, row in enumerate(lists)])
         ours, slower, foreign, theirs, theirs_on_own = (seconds / 100 for seconds in race(*sides, rounds=3))
-        yield faster(f"{name}: verify a pair, {best.simd()}", ours, theirs)
-        yield faster(f"{name}: verify a pair, {lesser.simd()}", slower, theirs)
+        yield faster(f"{name}: verify a pair, {best.simd}", ours, theirs)
+        yield faster(f"{name}: verify a pair, {lesser.simd}", slower, theirs)
         yield faster(f"{name}: the peer on our 32-D descriptors", ours, theirs_on_own)
         yield faster(f"{name}: both on OpenCV's 128-D descriptors", foreign, theirs)
 
@@ -105,27 +106,27 @@ def verification(data: Path) -> Iterator[Row]:
 def extraction(data: Path) -> Iterator[Row]:
     handle = Handle(ONE_THREAD)
     frames = [cv2.resize(peers.read_gray(path), (640, 480)) for path in load(data, "smvs").queries[::10]]
-    count = statistics.mean(len(features.arrays()[0]) for features in handle.extract([Entry(f) for f in frames]))
-    ours = [partial(handle.extract, [Entry(frame)]) for frame in frames]
+    count = statistics.mean(len(features.keypoints) for features in handle.extract_all(frames))
+    ours = [partial(handle.extract_all, [frame]) for frame in frames]
     yield faster(f"extract 640 × 480, {count:.0f} features", *race(ours, [partial(peers.detect, f) for f in frames]))
     photos = sorted((data / "large").glob("*.jpg"))
-    ours = [partial(handle.extract, [Entry(path)]) for path in photos]
+    ours = [partial(handle.extract_all, [path]) for path in photos]
     yield faster("extract a 5 MP JPEG file", *race(ours, [partial(peers.root_sift, path) for path in photos]))
 
 
 def threads(data: Path) -> Iterator[Row]:
     """Two threads beside one."""
     images = load(data, "smvs")
-    query_files, gallery_files = entries(images.queries), entries(images.gallery)
-    queries, gallery = Handle().extract(query_files), Handle().extract(gallery_files)
-    frames = [Entry(peers.read_gray(path)) for path in images.queries[::5]]
+    query_files, gallery_files = images.queries, images.gallery
+    queries, gallery = Handle().extract_all(query_files), Handle().extract_all(gallery_files)
+    frames = [peers.read_gray(path) for path in images.queries[::5]]
     cases: dict[str, Callable[[Handle], list[Job]]] = {
-        "all queries, from files": lambda handle: [handle.prepared(query_files, gallery_files)],
-        "one query, from files": lambda handle: [handle.prepared(query_files[:1], gallery_files)],
-        "one query, features in hand": lambda handle: [handle.prepared([q], gallery) for q in queries[::5]],
-        "one query as pixels, gallery in hand": lambda handle: [handle.prepared([q], gallery) for q in frames],
+        "all queries, from files": lambda handle: [prepared(handle, query_files, gallery_files)],
+        "one query, from files": lambda handle: [prepared(handle, query_files[:1], gallery_files)],
+        "one query, features in hand": lambda handle: [prepared(handle, [q], gallery) for q in queries[::5]],
+        "one query as pixels, gallery in hand": lambda handle: [prepared(handle, [q], gallery) for q in frames],
         "one query as a file, gallery in hand": lambda handle: [
-            handle.prepared([q], gallery) for q in query_files[::5]
+            prepared(handle, [q], gallery) for q in query_files[::5]
         ],
     }
     for name, jobs in cases.items():
@@ -136,17 +137,17 @@ def threads(data: Path) -> Iterator[Row]:
 def cache(data: Path) -> Iterator[Row]:
     """One query a call against a gallery that the handle has seen, beside its features in hand."""
     images, handle = load(data, "smvs"), Handle(ONE_THREAD)
-    files = entries(images.queries[::10])
-    gallery = handle.extract(entries(images.gallery))
-    kinds = {
-        "paths": entries(images.gallery),
-        "JPEG buffers": [Entry(path.read_bytes()) for path in images.gallery],
-        "grey pixels": [Entry(peers.read_gray(path)) for path in images.gallery],
-        "BGR pixels": [Entry(np.asarray(cv2.imread(str(path)))) for path in images.gallery],
+    files = images.queries[::10]
+    gallery = handle.extract_all(images.gallery)
+    kinds: dict[str, Sequence[Entry]] = {
+        "paths": images.gallery,
+        "JPEG buffers": [path.read_bytes() for path in images.gallery],
+        "grey pixels": [peers.read_gray(path) for path in images.gallery],
+        "BGR pixels": [Image(np.asarray(cv2.imread(str(path))), "bgr") for path in images.gallery],
     }
     for kind, seen in kinds.items():
-        for form, queries in (("file", files), ("features", handle.extract(files))):
-            again, in_hand = race(*([handle.prepared([query], g) for query in queries] for g in (seen, gallery)))
+        for form, queries in (("file", files), ("features", handle.extract_all(files))):
+            again, in_hand = race(*([prepared(handle, [query], g) for query in queries] for g in (seen, gallery)))
             name = f"gallery as {kind} beside features; query as {form}"
             yield *faster(name, again, in_hand)[:3], f"{again / in_hand:.2f} of the time"
 
@@ -177,7 +178,7 @@ def main() -> None:
     cv2.setNumThreads(1)
     threadpool_limits(1)
     kernels = ", ".join(sorted({str(pool.get("architecture")) for pool in threadpool_info()}))
-    print(f"hz-rerank on {Handle().simd()}; OpenCV {cv2.__version__}; numpy {np.__version__}; BLAS kernels {kernels}\n")
+    print(f"hz-rerank on {Handle().simd}; OpenCV {cv2.__version__}; numpy {np.__version__}; BLAS kernels {kernels}\n")
     print("| | hz-rerank | beside | ratio |\n|---|---|---|---|")
     for part in parts:
         for row in part(arguments.data):

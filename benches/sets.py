@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from abi import Array
+from hz_rerank._calls import Array
 
 
 @dataclass

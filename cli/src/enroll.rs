@@ -39,6 +39,7 @@ struct Report {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
+    anyhow::ensure!(!args.file.is_dir(), "{} is a folder; the gallery file comes first", args.file.display());
     let roots: Vec<_> = args.paths.iter().map(|path| folders::absolute(path)).collect();
     let ((mut images, unlisted), own) =
         (folders::walk(&roots)?, folders::absolute(&args.file).into_os_string());

@@ -97,7 +97,11 @@ fn targets(args: &Args, images: &[PathBuf]) -> Result<Vec<PathBuf>> {
         let file = args.out.join(below.unwrap_or(image.file_name().unwrap_or_default().as_ref()));
         let file =
             if args.delf { file.with_extension("delg_local") } else { file.with_added_extension("features") };
-        ensure!(taken.insert(file.clone()), "two images would both be written to {}", Name::of(&file));
+        ensure!(
+            taken.insert(file.clone()),
+            "two images would both be written to {}; name a folder that holds both",
+            Name::of(&file)
+        );
         Ok(file)
     };
     images.iter().map(target).collect()

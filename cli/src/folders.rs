@@ -37,8 +37,9 @@ const NOT_IMAGES: &[&str] = &[
 /// once; and what could not be listed. Hidden files and links that loop are passed over.
 pub fn walk(roots: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<Failure>)> {
     let (mut images, mut failed, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    let visible =
-        |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let visible = |entry: &DirEntry| {
+        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_our_output(entry)
+    };
     let is_wanted = |entry: &DirEntry| match entry.depth() {
         0 => !entry.file_type().is_dir(),
         _ => entry.file_type().is_file() && may_be_image(entry.path()),
@@ -84,8 +85,16 @@ pub fn class_of(image: &Path) -> Option<Vec<u8>> {
     name.map(OsString::into_encoded_bytes)
 }
 
-/// One spelling for a path, which need not exist. A link to a file keeps its own name and folder.
+/// One spelling for a path, which need not exist. Links keep their names, as they do when a folder is walked.
 pub fn absolute(path: &Path) -> PathBuf {
+    let path: PathBuf = std::path::absolute(path).unwrap_or_else(|_| path.into()).components().collect();
+    let through_parent = path.ancestors().find(|folder| folder.ends_with(".."));
+    let resolved = through_parent.and_then(|folder| Some(real(folder).join(path.strip_prefix(folder).ok()?)));
+    resolved.map_or(path.clone(), |resolved| resolved.components().collect())
+}
+
+/// The same, through every link to a folder.
+pub fn real(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let resolved = |folder: &Path| {
         Some(
@@ -107,6 +116,15 @@ pub fn path_of(id: &[u8]) -> PathBuf {
     return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(id).into();
     #[cfg(not(unix))]
     return String::from_utf8_lossy(id).into_owned().into();
+}
+
+/// The results of `hz eval`, or the features of an image that lies beside them.
+fn is_our_output(entry: &DirEntry) -> bool {
+    let path = entry.path();
+    match entry.file_type().is_dir() {
+        true => [".hz-top", ".hz-report"].iter().any(|list| path.join(list).exists()),
+        false => path.extension().is_some_and(|kind| kind == "features") && path.with_extension("").is_file(),
+    }
 }
 
 fn may_be_image(path: &Path) -> bool {

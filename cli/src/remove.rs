@@ -46,7 +46,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     };
     let (mut ids, mut failed) = (Vec::new(), Vec::new());
     let mut take = |name: &Path, found: Vec<&Item>| {
-        failed.extend(found.is_empty().then(|| Failure::new(name, "not in the gallery")));
+        failed.extend(
+            found.is_empty().then(|| Failure::new(name, "not in the gallery; a label is named by --label")),
+        );
         ids.extend(found.into_iter().map(|item| item.id.clone()));
     };
     for given in &args.ids {

@@ -36,6 +36,8 @@ class Image:
         region: tuple[int, int, int, int] | None = None,
         quarter_turns: int = 0,
     ) -> None:
+        if source is None:
+            raise ArgumentError("the image is None; did cv2.imread fail?")
         if hasattr(source, "getbands"):
             source, format = _from_pil(source)
         x, y, width, height = (integer("region", side) for side in region or (0, 0, 0, 0))

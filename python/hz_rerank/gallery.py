@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes as c
 import os
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -74,14 +75,22 @@ class Gallery(Owner):
 
     @classmethod
     def load(cls, export: Any, toml: str = "", /, **keys: Any) -> Self:
-        """A gallery in memory that searches the bytes of an export, such as an mmap, in place."""
+        """A gallery in memory that searches the bytes of an export, such as an mmap, in place; `open` takes a path."""
         self = cls.__new__(cls)
         self._export, self._toml = np.frombuffer(export, np.uint8), configuration(toml, keys)
         self._address = made(library.hz_gallery_load, address(self._export), self._export.size, text(self._toml))
         return self
 
+    @cached_property
+    def _camera(self) -> list[Entry | None]:
+        return []
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return rebuilt, (Gallery, "open" if self._path else "load", self._path or self.to_bytes(), self._toml)
+        source = ("open", self._path) if self._path else ("load", self.to_bytes())
+        return rebuilt, (Gallery, *source, self._toml), self._camera or None
+
+    def __setstate__(self, camera: list[Entry | None]) -> None:
+        self.handle().set_camera(*camera)
 
     def __len__(self) -> int:
         count = INT()
@@ -91,7 +100,7 @@ class Gallery(Owner):
     def handle(self) -> Handle:
         """One that extracts and verifies as the gallery does."""
         handle = Handle.__new__(Handle)
-        handle._adopt(made(library.hz_gallery_handle, self._address), (Gallery.handle, (self,)))
+        handle._adopt(made(library.hz_gallery_handle, self._address), (Gallery.handle, (self,)), self._camera)
         return handle
 
     def add(self, id: str, entry: Entry, label: str | None = None, *, replace: bool = False) -> None:

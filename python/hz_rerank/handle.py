@@ -46,16 +46,16 @@ class Handle(Owner):
 
     def __init__(self, toml: str = "", /, **keys: Any) -> None:
         toml = configuration(toml, keys)
-        self._adopt(made(library.hz_create, text(toml)), (Handle, (toml,)))
+        self._adopt(made(library.hz_create, text(toml)), (Handle, (toml,)), [])
 
-    def _adopt(self, address: int, recipe: tuple[Any, ...]) -> None:
-        self._address, self._recipe = address, recipe
-        self._camera: tuple[Entry | None, ...] | None = None
+    def _adopt(self, address: int, recipe: tuple[Any, ...], camera: list[Entry | None]) -> None:
+        """The handles of one gallery share their camera, and so the list that remembers it."""
+        self._address, self._recipe, self._camera = address, recipe, camera
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return *self._recipe, self._camera
+        return *self._recipe, self._camera or None
 
-    def __setstate__(self, camera: tuple[Entry | None, ...]) -> None:
+    def __setstate__(self, camera: list[Entry | None]) -> None:
         self.set_camera(*camera)
 
     def _text(self, function: Any) -> str:
@@ -82,7 +82,7 @@ class Handle(Owner):
         """Images of this size then get no features where they show the background or the mask is black."""
         given = Entries([background, mask])
         library.hz_camera_set(self._address, *given.array)
-        self._camera = background, mask
+        self._camera[:] = background, mask
 
     def extract(self, entry: Entry) -> Features:
         given = Entries([entry])

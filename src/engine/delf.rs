@@ -41,6 +41,7 @@ pub fn import_pca(
 
 /// Writes features in the format that `path` names: DELF's for `.delf` and `.delg_local`, otherwise ours.
 pub fn save(features: &Features, path: &Path) -> Result<()> {
+    super::gallery::spare_gallery(path)?;
     if !is_delf(path) {
         return NewFile::new(path)?.commit(&features.to_bytes());
     }

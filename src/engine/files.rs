@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 use std::fs::{File, Metadata};
-use std::io::{Read, Seek, Write};
+use std::io::{Read, Write};
 use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
@@ -63,12 +63,12 @@ impl OpenFile {
         None
     }
 
-    /// The whole file, if its first bytes are `wanted`.
-    pub fn read_if(path: &Path, wanted: impl FnOnce(&[u8]) -> bool) -> Result<Option<Vec<u8>>> {
-        let (mut file, mut first) = (Self::new(path)?, Vec::new());
-        (&mut file.file).take(8).read_to_end(&mut first)?;
-        file.file.rewind()?;
-        wanted(&first).then(|| file.read()).transpose()
+    /// Whether a file's first bytes are `wanted`.
+    pub fn begins(path: &Path, wanted: impl FnOnce(&[u8]) -> bool) -> Result<bool> {
+        let mut first = Vec::new();
+        ensure!(path.metadata()?.is_file(), Io, "not a regular file");
+        File::open(path)?.take(8).read_to_end(&mut first)?;
+        Ok(wanted(&first))
     }
 
     pub fn read(self) -> Result<Vec<u8>> {

@@ -87,8 +87,8 @@ impl Gallery {
             match Self::open_database(path, keys.clone(), create)? {
                 Some(gallery) => Ok(gallery),
                 None => {
-                    let image =
-                        OpenFile::read_if(path, flat::is_file)?.ok_or_else(|| error!(Format, "{FOREIGN}"))?;
+                    ensure!(OpenFile::begins(path, flat::is_file)?, Format, "{FOREIGN}");
+                    let image = OpenFile::new(path)?.read()?;
                     Ok(Self { is_read_only: true, ..Self::from_export(image.into(), keys)? })
                 }
             }
@@ -280,16 +280,26 @@ impl Gallery {
 
     /// Writes the flat image to a file, and gives its length. A failure leaves an older file as it was.
     pub fn export(&self, path: &Path, progress: impl Fn(u64, u64)) -> Result<u64> {
-        #[cfg(feature = "store")]
-        ensure!(
-            !matches!(Sqlite::open(path), Ok(Some(_))),
-            Argument,
-            "{} is a gallery file, which an export must not replace",
-            path.display()
-        );
+        spare_gallery(path)?;
+        let is_other = path.metadata().is_ok_and(|old| old.is_file() && old.len() > 0)
+            && !OpenFile::begins(path, flat::is_file)?;
+        ensure!(!is_other, Argument, "{} is not an export, so one must not replace it", path.display());
         let view = self.view()?;
         let export = Export::new(&self.setup, self.engine.words(), &view);
         NewFile::new(path)?.commit_with(|out| export.write(out, |done| progress(done, export.length())))?;
         Ok(export.length())
     }
+}
+
+/// Refuses to let another kind of file take the place of a gallery file.
+#[cfg_attr(not(feature = "store"), expect(unused_variables))]
+pub(super) fn spare_gallery(path: &Path) -> Result<()> {
+    #[cfg(feature = "store")]
+    ensure!(
+        !matches!(Sqlite::open(path), Ok(Some(_))),
+        Argument,
+        "{} is a gallery file, which this must not replace",
+        path.display()
+    );
+    Ok(())
 }

@@ -1,6 +1,6 @@
 //! OpenCV's `Mat` as an image, for Rust callers. It stands here because it reads foreign memory.
 
-use opencv::core::{CV_8UC1, CV_8UC3, CV_8UC4, MatTraitConst};
+use opencv::core::{CV_8UC1, CV_8UC3, CV_8UC4, MatTraitConst, MatTraitConstManual};
 
 use crate::error::{Result, ensure, error};
 use crate::image::{Image, PixelFormat, Pixels, Source};

@@ -70,9 +70,12 @@ def test_make_and_cargo_install_the_command(root, prefix, images):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_pip_installs_the_package(root, images, source, monkeypatch):
-    monkeypatch.setenv("CARGO_TARGET_DIR", str(root / "target"))
     if source == "wheel":
         run("make", "wheel", f"PYTHON={sys.executable}", cwd=root)
+    else:
+        # A copy saves building the dependencies, and keeps the clone's library out of ours.
+        shutil.copytree(root / "target/release", "built/release", ignore=shutil.ignore_patterns("incremental"))
+        monkeypatch.setenv("CARGO_TARGET_DIR", os.path.abspath("built"))
     run(sys.executable, "-m", "venv", "venv")
     run(
         "venv/bin/pip",

@@ -1,5 +1,7 @@
 """A fixed camera: its background and mask, and the two firmware examples."""
 
+import pickle
+
 import cv2
 import numpy as np
 import pytest
@@ -29,6 +31,14 @@ def test_two_objects_before_one_background_are_told_apart(frames, kind, tmp_path
     assert verified(hz.Handle(camera={kind: tmp_path / "given.jpg"}), shown) == [2, 1, 1, 2]
     handle.set_camera()
     assert verified(handle, shown) == [4] * 4
+
+
+def test_a_pickled_gallery_keeps_its_camera(frames):
+    gallery = hz.Gallery()
+    gallery.add("another object", frames[2])
+    assert gallery.search(frames[1:2])[0][0].verified
+    gallery.handle().set_camera(frames[0])
+    assert not pickle.loads(pickle.dumps(gallery)).search(frames[1:2])[0][0].verified
 
 
 def test_other_images_keep_their_features(frames, scenes):

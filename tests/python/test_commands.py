@@ -1,6 +1,5 @@
 """The subcommands for galleries, pairs and features."""
 
-import ctypes as c
 import io
 import json
 import os
@@ -12,8 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from abi import ADDRESS, INT, LIBRARY, SIZE, Entry, Handle, call, struct
-from abi_gallery import Gallery
+from hz_rerank import Gallery, Handle
 from sets import project
 from support import random_resnet, run, saved
 
@@ -68,7 +66,20 @@ def test_enroll_makes_no_file_for_nothing_and_replaces_no_other(hz, photos, tmp_
     before = picture.read_bytes()
     assert "neither a gallery" in run(hz, "enroll", picture, photos, status=1).stderr
     assert "not replaced" in run(hz, "extract", photos / "scene-01/picture.jpg", "--out", picture, status=1).stderr
+    run(hz, "enroll", tmp_path / "g.hz", photos)
+    assert "must not replace" in run(hz, "export", tmp_path / "g.hz", picture, status=1).stderr
+    with pytest.raises(RuntimeError, match="must not replace"):
+        Handle().extract(picture).save(tmp_path / "g.hz")
     assert picture.read_bytes() == before
+
+
+def test_links_and_the_commands_own_output_do_not_enrol_an_image_twice(ask, photos, scenes, tmp_path):
+    (photos / "cup").symlink_to(scenes / "gallery/scene-09")
+    assert tally(ask("enroll", "g.hz", "photos")) == [6, 0, 0, 6]
+    ask("eval", "g.hz", scenes / "query/scene-01", "--top-dir", "photos/top", "--report", "photos/report")
+    ask("extract", "photos/scene-00", "--out", "photos/scene-00")
+    assert tally(ask("enroll", "g.hz", "photos/cup", "photos")) == [0, 0, 6, 6]
+    assert ask("remove", "g.hz", "photos/cup")["removed"] == 1
 
 
 def test_features_of_another_kind_do_not_keep_the_images_out(ask, photos, tmp_path):
@@ -81,7 +92,7 @@ def test_enroll_resumes_after_a_kill(ask, hz, scenes, tmp_path):
     for copy in range(10):
         (tmp_path / "many" / str(copy)).parent.mkdir(exist_ok=True)
         (tmp_path / "many" / str(copy)).symlink_to(scenes / "gallery")
-    gallery = Gallery(tmp_path / "g.hz", create=True)
+    gallery = Gallery.open(tmp_path / "g.hz", create=True)
     with subprocess.Popen([hz, "enroll", "g.hz", "many", "--set", "threads=1"], cwd=tmp_path) as enrolling:
         while len(gallery) == 0 and enrolling.poll() is None:
             time.sleep(0.005)
@@ -106,7 +117,7 @@ def test_search_and_eval_take_a_folder_a_file_and_an_export(ask, hz, photos, sce
 def test_remove_takes_ids_paths_folders_and_labels(ask, photos, tmp_path):
     shutil.copytree(photos / "scene-00", photos / "scene-00b")
     ask("enroll", "g.hz", "photos")
-    Gallery(tmp_path / "g.hz").add([b"own id"], [Entry(photos / "scene-00/picture.jpg")])
+    Gallery.open(tmp_path / "g.hz").add_all(["own id"], [photos / "scene-00/picture.jpg"])
     shutil.rmtree(photos / "scene-00")
     report = ask(
         "remove",
@@ -140,13 +151,8 @@ def test_extracted_files_stand_for_their_images(ask, photos, scenes, tmp_path):
 
 
 def drawn(a, b):
-    out = c.POINTER(struct(width=INT, height=INT, rgb=ADDRESS, png=ADDRESS, png_size=SIZE))()
-    handle = Handle()
-    call("hz_pair_draw", handle.address, a.address, b.address, c.byref(out))
-    picture = out.contents
-    png, rgb = c.string_at(picture.png, picture.png_size), c.string_at(picture.rgb, 3 * picture.width * picture.height)
-    LIBRARY.hz_picture_free(out)
-    assert Image.open(io.BytesIO(png)).tobytes() == rgb
+    pixels, png = Handle().draw(a, b)
+    assert np.array_equal(Image.open(io.BytesIO(png)), pixels)
     return png
 
 
@@ -161,7 +167,7 @@ def test_match_draws_the_inliers_and_the_outline_as_the_c_call_does(ask, scenes,
     assert project(np.array(report["transform"]), np.array([[309.5, 219.5]]))[0] == pytest.approx(
         [319.5, 239.5], abs=0.5
     )
-    assert (tmp_path / "why.png").read_bytes() == drawn(Entry(a), Entry(b))
+    assert (tmp_path / "why.png").read_bytes() == drawn(a, b)
     pixels = np.asarray(Image.open(tmp_path / "why.png"))
     rows, columns = np.nonzero((pixels[:, :720] == [255, 210, 0]).all(2))
     assert [columns.min(), columns.max(), rows.min(), rows.max()] == pytest.approx([150, 470, 100, 340], abs=3)
@@ -170,11 +176,11 @@ def test_match_draws_the_inliers_and_the_outline_as_the_c_call_does(ask, scenes,
     assert np.array_equal(pixels[500:, :140, 0], np.asarray(frame)[500:, :140])
     # Entries without pixels, without features, and without a match are drawn too.
     for other in (
-        Handle().extract([Entry(b)])[0],
-        Entry(np.zeros((1, 5000), "u1")),
-        Entry(scenes / "gallery/scene-07/picture.jpg"),
+        Handle().extract_all([b])[0],
+        np.zeros((1, 5000), "u1"),
+        scenes / "gallery/scene-07/picture.jpg",
     ):
-        assert drawn(Entry(a), other).startswith(b"\x89PNG")
+        assert drawn(a, other).startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import peers
-from abi import Entry, Features, Handle
+from hz_rerank import Features, Handle
 from sets import project
 from support import unit
 
@@ -29,7 +29,7 @@ def generated(seed, related, noise_px=3.0, dimensions=40, count=500):
 
 
 def given(sides):
-    return [Features.of(side.points, side.descriptors) for side in sides]
+    return [Features.from_arrays(side.points, side.descriptors) for side in sides]
 
 
 @pytest.fixture(params=["real", "strong", "noisy", "weak", "unrelated"])
@@ -43,7 +43,7 @@ def sides(request):
         }[request.param]
         return generated(1, related, noise_px, dimensions)
     paths = [request.getfixturevalue("data") / "delf" / f"1_{number}.delf" for number in (1, 2)]
-    arrays = [features.arrays() for features in Handle().extract([Entry(path) for path in paths])]
+    arrays = [(features.keypoints, features.descriptors) for features in Handle().extract_all(paths)]
     return [peers.Sift(keypoints[:, :2], descriptors) for keypoints, descriptors in arrays]
 
 
@@ -52,7 +52,7 @@ def sides(request):
 def test_putative_matches_are_scipys(sides, search, ratio_test):
     handle = Handle(DELG + f"[delf]\nsearch = '{search}'\nratio_test = {str(ratio_test).lower()}")
     expected = peers.delf_matches(*sides, ratio_test)
-    assert len(expected) > 20 and handle.pair(*given(sides)).matches.tolist() == expected.tolist()
+    assert len(expected) > 20 and handle.verify(*given(sides)).matches.tolist() == expected.tolist()
 
 
 @pytest.mark.parametrize("model", ["affine", "homography"])
@@ -60,19 +60,19 @@ def test_inlier_counts_lie_within_scikit_images_spread(sides, model):
     matches, features = peers.delf_matches(*sides), given(sides)
     theirs = [peers.delf_inliers(*sides, matches, seed, model == "homography") for seed in range(12)]
     ours = [
-        len(Handle(DELG + f"verify.seed = {seed}\ndelf.model = '{model}'").pair(*features).indices)
+        len(Handle(DELG + f"verify.seed = {seed}\ndelf.model = '{model}'").verify(*features).inliers)
         for seed in range(21)
     ]
     assert min(theirs) <= np.median(ours) <= max(theirs), (ours, theirs)
 
 
 def test_real_delf_files_are_verified(data):
-    assert Handle(DELG).pair(*(Entry(data / "delf" / f"1_{number}.delf") for number in (1, 2))).similarity > 0.6
+    assert Handle(DELG).verify(*(data / "delf" / f"1_{number}.delf" for number in (1, 2))).similarity > 0.6
 
 
 def test_the_transform_leads_from_the_query_to_the_gallery_image():
     sides = generated(2, 300, 1.0)
-    pair = Handle(DELG).pair(*given(sides))
+    pair = Handle(DELG).verify(*given(sides))
     assert np.abs(project(pair.transform, sides[0].points) - project(WARP, sides[0].points)).max() < 1
 
 
@@ -82,10 +82,10 @@ def test_the_gallery_is_sorted_by_inliers_and_then_by_cosine():
     points, descriptors = rng.uniform(0, 900, (50, 2)), unit(rng.normal(size=(50, 128)))
     cosines = [0.5, 0.1, 0.7, 0.9, 0.8, 0.3, 0.2, -0.4, -0.1]
     gallery = [
-        Features.of(points[:n], descriptors[:n], whole=np.array([x, (1 - x * x) ** 0.5]))
+        Features.from_arrays(points[:n], descriptors[:n], global_descriptor=np.array([x, (1 - x * x) ** 0.5]))
         for n, x in zip(counts, cosines, strict=True)
     ]
-    query = [Features.of(points, descriptors, whole=np.array([1.0, 0]))]
+    query = [Features.from_arrays(points, descriptors, global_descriptor=np.array([1.0, 0]))]
     row = Handle(DELG + "shortlist = 7").rerank(query, gallery)[0]
     assert row["index"].tolist() == [1, 6, 5, 2, 0, 3, 4, 8, 7]
     assert row["inliers"].tolist() == [30, 20, 19, 6, 6, 0, 0, 0, 0]
@@ -93,24 +93,27 @@ def test_the_gallery_is_sorted_by_inliers_and_then_by_cosine():
     plain = Handle(DELG + "shortlist = 0").rerank(query, gallery)[0]
     assert plain["similarity"] == pytest.approx(np.clip(sorted(cosines, reverse=True), 0, 1))
     # With no global descriptor, the shortlist holds everything.
-    assert Handle(DELG + "shortlist = 1").rerank([Features.of(points, descriptors)], gallery)[0]["inliers"].sum() == 181
+    assert (
+        Handle(DELG + "shortlist = 1").rerank([Features.from_arrays(points, descriptors)], gallery)[0]["inliers"].sum()
+        == 181
+    )
 
 
 def test_descriptors_that_the_rule_cannot_judge_are_an_error():
     sides = generated(4, 300)
-    long = [Features.of(side.points, 512 * side.descriptors) for side in sides]
+    long = [Features.from_arrays(side.points, 512 * side.descriptors) for side in sides]
     with pytest.raises(RuntimeError, match="512 long.*ratio_test"):
-        Handle(DELG).pair(*long)
+        Handle(DELG).verify(*long)
     for remedy in ("ratio_test = true", "max_distance = 460"):
-        assert Handle(DELG + f"delf.{remedy}").pair(*long).similarity > 0.6
+        assert Handle(DELG + f"delf.{remedy}").verify(*long).similarity > 0.6
     with pytest.raises(RuntimeError, match="40 dimensions cannot be compared with .* 64"):
-        Handle(DELG).pair(given(sides)[0], given(generated(4, 0, dimensions=64))[0])
+        Handle(DELG).verify(given(sides)[0], given(generated(4, 0, dimensions=64))[0])
 
 
 @pytest.mark.parametrize("search", ["exhaustive", "kdtree"])
 def test_duplicate_and_axis_aligned_features_do_no_harm(search):
     handle, line = Handle(DELG + f"delf.search = '{search}'"), np.c_[np.arange(300), np.zeros(300)]
     for descriptors in (np.ones((300, 16)) / 4, np.eye(16)[np.arange(300) % 2], np.zeros((300, 16))):
-        features = Features.of(line, descriptors)
-        pair = handle.pair(features, features)
+        features = Features.from_arrays(line, descriptors)
+        pair = handle.verify(features, features)
         assert pair.matches[:, 1].max() <= 1 and len(pair.matches) == 300 and pair.similarity == 0

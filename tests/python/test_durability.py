@@ -12,8 +12,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from abi import Entry, Handle
-from abi_gallery import Gallery
+from hz_rerank import Gallery, Handle
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 CONFIG = "profile = 'compact'\nthreads = 1"
@@ -21,7 +20,7 @@ CONFIG = "profile = 'compact'\nthreads = 1"
 
 @pytest.fixture(scope="module")
 def features(scenes):
-    return Handle(CONFIG).extract([Entry(path) for path in sorted(scenes.glob("gallery/*/*.jpg"))[:8]])
+    return Handle(CONFIG).extract_all(sorted(scenes.glob("gallery/*/*.jpg"))[:8])
 
 
 class Child:
@@ -34,7 +33,7 @@ class Child:
             status = 1
             try:
                 signal.alarm(120)
-                job(lambda words: os.write(theirs, b" ".join(words) + b" "))
+                job(lambda words: os.write(theirs, " ".join([*words, ""]).encode()))
                 status = 0
             finally:
                 os._exit(status)
@@ -42,26 +41,26 @@ class Child:
 
     def finish(self):
         with open(self.pipe, "rb") as pipe:
-            return pipe.read().split(), os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
+            return pipe.read().decode().split(), os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
 
 def enrol(gallery, features, say, prefix, batches=None):
     """Batches of one to three, whose ids end in the index of their features."""
     for batch in itertools.islice(itertools.count(), batches):
         chosen = [(batch + step) % len(features) for step in range(1 + batch % 3)]
-        ids = [b"%s/%d/%d" % (prefix, batch, index) for index in chosen]
-        gallery.add(ids, [features[index] for index in chosen])
+        ids = [f"{prefix}/{batch}/{index}" for index in chosen]
+        gallery.add_all(ids, [features[index] for index in chosen])
         say(ids)
 
 
 def assert_whole(path, acknowledged, features):
-    gallery = Gallery(path, "shortlist = 100000")
-    ids = gallery.ids()
+    gallery = Gallery.open(path, "shortlist = 100000")
+    ids = list(gallery.labels())
     assert set(acknowledged) <= set(ids)
-    for batch, members in itertools.groupby(ids, lambda key: key.rsplit(b"/", 1)[0]):
-        assert len(list(members)) == 1 + int(batch.split(b"/")[1]) % 3
+    for batch, members in itertools.groupby(ids, lambda key: key.rsplit("/", 1)[0]):
+        assert len(list(members)) == 1 + int(batch.split("/")[1]) % 3
     for index, row in enumerate(gallery.search(features, len(ids))):
-        assert {hit.id for hit in row if hit.similarity > 0.6} == {key for key in ids if key.endswith(b"/%d" % index)}
+        assert {hit.id for hit in row if hit.similarity > 0.6} == {key for key in ids if key.endswith(f"/{index}")}
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]
 
@@ -72,8 +71,10 @@ def test_200_kills_at_random_moments_lose_nothing_acknowledged(tmp_path, feature
     for path in (tmp_path / f"{number}.hz" for number in range(20)):
         acknowledged = []
         for kill in range(10):
-            child = Child(lambda say, p=path, k=kill: enrol(Gallery(p, CONFIG, create=True), features, say, b"%d" % k))
-            first = os.read(child.pipe, 4096).split() if kill % 3 == 1 else []
+            child = Child(
+                lambda say, p=path, k=kill: enrol(Gallery.open(p, CONFIG, create=True), features, say, str(k))
+            )
+            first = os.read(child.pipe, 4096).decode().split() if kill % 3 == 1 else []
             time.sleep(rng.uniform(0, 0.02))
             os.kill(child.pid, signal.SIGKILL)
             said, status = child.finish()
@@ -88,35 +89,35 @@ def test_200_kills_at_random_moments_lose_nothing_acknowledged(tmp_path, feature
 def test_a_full_disk_loses_nothing_acknowledged(tmp_path, features, room):
     """No file may grow past `room`."""
     path, acknowledged = tmp_path / "g.hz", []
-    enrol(Gallery(path, CONFIG, create=True), features, acknowledged.extend, b"before", 3)
+    enrol(Gallery.open(path, CONFIG, create=True), features, acknowledged.extend, "before", 3)
 
     def fill(say):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-        gallery = Gallery(path)
+        gallery = Gallery.open(path)
         with pytest.raises(RuntimeError, match="disk"):
-            enrol(gallery, features, say, b"filling")
+            enrol(gallery, features, say, "filling")
         assert gallery.search(features[:1])[0][0].similarity > 0.6
 
     said, status = Child(fill).finish()
     assert status == 0 and (room < 700_000 or said)
     acknowledged += said
-    enrol(Gallery(path), features, acknowledged.extend, b"after", 3)
+    enrol(Gallery.open(path), features, acknowledged.extend, "after", 3)
     assert_whole(path, acknowledged, features)
-    assert len(Gallery(path)) == len(acknowledged)
+    assert len(Gallery.open(path)) == len(acknowledged)
 
 
 def test_searches_go_on_while_other_processes_enrol(tmp_path, features):
-    gallery = Gallery(tmp_path / "g.hz", CONFIG + "\nshortlist = 1000", create=True)
-    gallery.add([b"first/0/0"], features[:1])
+    gallery = Gallery.open(tmp_path / "g.hz", CONFIG + "\nshortlist = 1000", create=True)
+    gallery.add_all(["first/0/0"], features[:1])
     gallery.search(features[:1])
     # One child uses the gallery that it inherits, and the other opens its own.
-    jobs = {b"a": lambda: gallery, b"b": lambda: Gallery(tmp_path / "g.hz")}
+    jobs = {"a": lambda: gallery, "b": lambda: Gallery.open(tmp_path / "g.hz")}
     children = [Child(lambda say, n=name, g=given: enrol(g(), features, say, n, 60)) for name, given in jobs.items()]
     sizes, deadline = [1], time.monotonic() + 120
     while sizes[-1] < 241 and time.monotonic() < deadline:
         row = gallery.search(features[:1], 1000)[0]
-        assert all((hit.similarity > 0.6) == hit.id.endswith(b"/0") for hit in row)
+        assert all((hit.similarity > 0.6) == hit.id.endswith("/0") for hit in row)
         sizes.append(len(row))
     results = [child.finish() for child in children]
     assert [status for _, status in results] == [0, 0] and sizes == sorted(sizes) and len(set(sizes)) > 3
@@ -126,29 +127,29 @@ def test_searches_go_on_while_other_processes_enrol(tmp_path, features):
 def test_processes_that_make_one_file_at_once_share_it(tmp_path, features):
     for path in (tmp_path / f"{number}.hz" for number in range(10)):
         children = [
-            Child(lambda say, p=path, n=name: enrol(Gallery(p, CONFIG, create=True), features, say, n, 2))
-            for name in (b"a", b"b", b"c")
+            Child(lambda say, p=path, n=name: enrol(Gallery.open(p, CONFIG, create=True), features, say, n, 2))
+            for name in ("a", "b", "c")
         ]
-        assert [child.finish()[1] for child in children] == [0] * 3 and len(Gallery(path)) == 9
+        assert [child.finish()[1] for child in children] == [0] * 3 and len(Gallery.open(path)) == 9
 
 
 @pytest.mark.parametrize("in_file", [False, True])
 def test_searches_go_on_while_other_threads_replace_and_remove(tmp_path, features, in_file):
-    gallery = Gallery(tmp_path / "g.hz" if in_file else None, "profile = 'compact'", create=True)
-    gallery.add([b"stays"], features[:1])
+    gallery = Gallery.open(tmp_path / "g.hz", create=True, profile="compact") if in_file else Gallery(profile="compact")
+    gallery.add_all(["stays"], features[:1])
 
     def churn(key):
         for step in range(60):
-            gallery.add([key], [features[1 + step % 7]], [b"%d" % (1 + step % 7)], replace=True)
+            gallery.add_all([key], [features[1 + step % 7]], [str(1 + step % 7)], replace=True)
             gallery.remove([key] * (step % 4 == 0))
 
     def search(index):
         for _ in range(100):
             first, second = gallery.search([features[0], features[index]])
-            assert first[0].id == b"stays"
-            assert all((hit.similarity > 0.6) == (hit.label == b"%d" % index) for hit in second)
+            assert first[0].id == "stays"
+            assert all((hit.similarity > 0.6) == (hit.label == str(index)) for hit in second)
 
     with ThreadPoolExecutor(5) as pool:
-        jobs = [pool.submit(churn, key) for key in (b"a", b"b")] + [pool.submit(search, index) for index in (1, 2, 3)]
+        jobs = [pool.submit(churn, key) for key in ("a", "b")] + [pool.submit(search, index) for index in (1, 2, 3)]
         assert [job.result() for job in jobs] == [None] * 5
-    assert sorted(gallery.ids()) == [b"a", b"b", b"stays"]
+    assert sorted(list(gallery.labels())) == ["a", "b", "stays"]

@@ -1,6 +1,5 @@
 """Both kinds of mAP, thresholds, the top 20, and the report in a browser."""
 
-import ctypes as c
 import json
 import os
 import pickle
@@ -13,59 +12,29 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.wait import WebDriverWait
 
-from abi import ADDRESS, INT, call, struct
+from hz_rerank import evaluate, find_threshold
 from support import run
-
-HzRankings = struct(size=c.c_uint32, queries=INT, gallery=INT, top_k=INT, arrays=ADDRESS * 4)
-FIGURES = ("top1", "accepted", "false_alarms", "rank1", "map", "accuracy", "false_alarm_rate")
-HzFigures = struct(**{name: c.c_int64 if index < 3 else c.c_double for index, name in enumerate(FIGURES)})
-
-
-def rankings(indices, similarities, query_classes, gallery_classes):
-    kept = [
-        np.array(v, t) for v, t in zip((indices, similarities, query_classes, gallery_classes), "ifii", strict=True)
-    ]
-    made = HzRankings(
-        c.sizeof(HzRankings), len(kept[2]), len(kept[3]), kept[0].shape[1], tuple(a.ctypes.data for a in kept)
-    )
-    made.alive = kept
-    return made
 
 
 def test_a_callers_rankings_have_their_hand_worked_figures():
     """Classes 7, 7, 8, 7. The first query never finds its third image, and the third has no class in the gallery."""
     indices, similarities = [[0, 2, 1], [3, 2, -1], [2, 0, 1]], [[0.9, 0.7, 0.5], [0.8, 0.65, 0], [0.62, 0.3, 0.1]]
-    given, figures, precisions = (
-        rankings(indices, similarities, [7, 8, 9], [7, 7, 8, 7]),
-        HzFigures(),
-        (c.c_double * 3)(),
-    )
-    call("hz_rankings_evaluate", c.byref(given), c.c_float(0.6), c.byref(figures), precisions)
-    assert list(precisions) == pytest.approx([(1 + 2 / 3) / 3, 1 / 2, 0])
-    assert [getattr(figures, name) for name in FIGURES] == pytest.approx(
-        [1, 1, 3, 1 / 3, (5 / 9 + 1 / 2) / 3, 1 / 3, 1]
-    )
+    given = indices, similarities, [7, 8, 9], [7, 7, 8, 7]
+    figures = evaluate(*given)
+    assert figures.average_precisions == pytest.approx([(1 + 2 / 3) / 3, 1 / 2, 0])
+    assert figures[:-1] == pytest.approx([1, 1, 3, 1 / 3, (5 / 9 + 1 / 2) / 3, 1 / 3, 1])
     for rate, expected in {0: 0.8, 0.33: 0.8, 1 / 3: 0.7, 1: 0.3, 1e300: 0}.items():
-        threshold = c.c_float()
-        call("hz_threshold_find", c.byref(given), c.c_double(rate), c.byref(threshold))
-        assert threshold.value == pytest.approx(expected)
+        assert find_threshold(*given, rate) == pytest.approx(expected)
     for row, message in (([0, 4], r"indices\[1\] is 4"), ([1, 1], "index 1 twice")):
         with pytest.raises(RuntimeError, match=message):
-            call(
-                "hz_rankings_evaluate",
-                c.byref(rankings([row], [[1, 1]], [7], [7] * 4)),
-                c.c_float(0),
-                c.byref(figures),
-                None,
-            )
+            evaluate([row], [[1, 1]], [7], [7] * 4)
 
 
 def test_a_threshold_is_the_lowest_that_meets_its_rate():
     rng = np.random.default_rng(0)
     similarities = -np.sort(-rng.random((100, 50), "f4"))
-    given, threshold = rankings(np.tile(np.arange(50), (100, 1)), similarities, [0] * 100, [1] * 50), c.c_float()
-    call("hz_threshold_find", c.byref(given), c.c_double(0.29), c.byref(threshold))
-    assert ((similarities > threshold.value).sum(), (similarities >= threshold.value).sum()) == (29, 30)
+    threshold = find_threshold(np.tile(np.arange(50), (100, 1)), similarities, [0] * 100, [1] * 50, 0.29)
+    assert ((similarities > threshold).sum(), (similarities >= threshold).sum()) == (29, 30)
 
 
 def graded(hz, tmp_path, truth, ranked, status=0):

@@ -8,12 +8,18 @@ from safetensors.numpy import save_file
 from scipy.signal import correlate
 from scipy.special import softplus
 
-import abi_maps as maps
-from abi import Entry, Handle, call
-from abi_maps import Pca, as_map, extract_maps, level
+import hz_rerank as hz
+from hz_rerank import Handle, Map, Pca
+from hz_rerank._abi import library
 from support import batch_norm, run, unit
 
 WHOLE = "dense.dimensions = 0\n"
+
+
+def level(size, content=(0, 0, 0, 0), **maps):
+    return hz.Level(
+        size, content=content, **{name: m if isinstance(m, Map) else Map(m, "hwc") for name, m in maps.items()}
+    )
 
 
 def random_map(rows=11, columns=15, channels=24, seed=0):
@@ -24,17 +30,17 @@ def gem(cells, power=3):
     return (np.maximum(cells.astype(float), 1e-6) ** power).mean((0, 1)) ** (1 / power)
 
 
-def padded(cells, planar):
+def padded(cells, planar, *quantisation):
     """The same values, amid others."""
     order = (2, 0, 1) if planar else (0, 1, 2)
     memory = np.full(np.add(cells.transpose(order).shape, (1, 2, 5)), 99, cells.dtype)
     view = memory.transpose(np.argsort(order))[: cells.shape[0], : cells.shape[1], : cells.shape[2]]
     view[:] = cells
-    return view
+    return Map(view.transpose(order), "chw" if planar else "hwc", *quantisation)
 
 
 @pytest.mark.parametrize("planar", [False, True])
-@pytest.mark.parametrize("kind", maps.TYPES)
+@pytest.mark.parametrize("kind", ["float32", "float16", "int8", "uint8"])
 def test_every_type_and_layout_gives_the_features_of_its_real_values(kind, planar):
     stored, (scale, zero) = random_map().astype(kind), (0.0, 0)
     if "int" in kind:
@@ -43,16 +49,19 @@ def test_every_type_and_layout_gives_the_features_of_its_real_values(kind, plana
             (0.05, 3),
         )
     real = (stored.astype("f4") - zero) * np.float32(scale or 1)
-    handle, given = Handle(WHOLE), as_map(padded(stored, planar), scale, zero)
-    found, expected = (extract_maps(handle, [level((480, 352), local=cells)], (480, 352)) for cells in (given, real))
-    assert all(np.array_equal(a, b) for a, b in zip(found.arrays(), expected.arrays(), strict=True))
-    assert maps.gem(given) == pytest.approx(gem(real), rel=1e-4)
+    handle, given = Handle(WHOLE), padded(stored, planar, scale, zero)
+    found, expected = (handle.extract_maps([level((480, 352), local=cells)], (480, 352)) for cells in (given, real))
+    assert all(
+        np.array_equal(a, b)
+        for a, b in [(found.keypoints, expected.keypoints), (found.descriptors, expected.descriptors)]
+    )
+    assert hz.gem(given) == pytest.approx(gem(real), rel=1e-4)
 
 
 @pytest.mark.parametrize("power", [1, 2.5, 3, 60])
 def test_gem_is_numpys(power):
     cells = random_map() * 40 - 5
-    assert maps.gem(as_map(cells), power) == pytest.approx(gem(cells, power), rel=1e-4)
+    assert hz.gem(Map(cells, "hwc"), power) == pytest.approx(gem(cells, power), rel=1e-4)
 
 
 def random_head(path, side, channels=24):
@@ -86,19 +95,19 @@ def test_attention_is_scipys(tmp_path, side, shape):
     scores = head_scores(random_head(path, side), cells) if side else np.linalg.norm(cells, axis=2)
     weights = softplus(scores) if side else scores
     pooled = (weights[..., None] * unit(cells)).mean((0, 1))
-    for found, expected in zip(maps.attend(path, cells), (scores, weights, pooled), strict=True):
+    for found, expected in zip(hz.Attention(path)(Map(cells, "hwc")), (scores, weights, pooled), strict=True):
         assert found == pytest.approx(expected, rel=1e-4, abs=1e-5)
 
 
 def test_boxes_selection_and_suppression_have_their_hand_worked_values():
-    corners, centres = maps.boxes((291, 32, 145), 2, 3)
+    corners, centres = hz.ReceptiveField(291, 32, 145).boxes(2, 3)
     assert corners[[0, 5]].tolist() == [[-145, -145, 145, 145], [-81, -113, 209, 177]]
     assert centres.tolist() == [[0, 0], [32, 0], [64, 0], [0, 32], [32, 32], [64, 32]]
     scores = np.array([5, 9, 1, 9, 3, 7])
-    assert maps.choose("hz_scores_select", [scores], 3, 10) == [1, 3, 5, 0, 4]
-    assert maps.choose("hz_scores_select", [scores], -np.inf, 2) == [1, 3]
+    assert hz.select(scores, 10, 3).tolist() == [1, 3, 5, 0, 4]
+    assert hz.select(scores, 2).tolist() == [1, 3]
     # Side by side, boxes overlap by 258/322 = 0.801; on a diagonal by 0.655; two apart by 0.638.
-    kept = {iou: maps.choose("hz_boxes_suppress", [corners, scores], iou, 6) for iou in (1, 0.81, 0.8, 0.65)}
+    kept = {iou: hz.suppress(corners, scores, iou, 6).tolist() for iou in (1, 0.81, 0.8, 0.65)}
     assert kept == {1: [1, 3, 5, 0, 4, 2], 0.81: [1, 3, 5, 0, 4, 2], 0.8: [1, 3, 5], 0.65: [1]}
 
 
@@ -117,9 +126,9 @@ def test_pca_is_numpys_and_survives_its_file(tmp_path, count, options):
     pca, mean, matrix = Pca.fit(rows, 12, *options), rows.mean(0, float), expected_pca(rows, 12, *options)
     assert pca.apply(rows, False) == pytest.approx((rows - mean) @ matrix.T, abs=1e-4)
     assert pca.apply(rows, True) == pytest.approx(unit((unit(rows) - mean) @ matrix.T), abs=1e-4)
-    pca.save(tmp_path / "pca")
-    local, whole = Pca.load(tmp_path / "pca")
-    assert whole.address.value is None and np.array_equal(local.apply(rows, False), pca.apply(rows, False))
+    Pca.save_codebook(tmp_path / "pca", pca)
+    local, whole = Pca.load_codebook(tmp_path / "pca")
+    assert whole is None and np.array_equal(local.apply(rows, False), pca.apply(rows, False))
 
 
 def test_whitening_too_few_or_constant_rows_is_finite():
@@ -155,8 +164,8 @@ def test_delfs_parameters_are_applied_as_they_are(data, hz, tmp_path):
     options = "--mean", files[0], "--projection", files[1], "--variances", files[2], "--dimensions", "40"
     run(hz, "codebook", *options, "--out", tmp_path / "delf.codebook")
     levels = [level((96, 96), local=cells, attention=-np.arange(9, dtype="f4").reshape(3, 3, 1))]
-    found = extract_maps(Handle(f"codebook = '{tmp_path}/delf.codebook'"), levels, (96, 96))
-    assert found.arrays()[1] == pytest.approx(expected, abs=1e-5)
+    found = Handle(f"codebook = '{tmp_path}/delf.codebook'").extract_maps(levels, (96, 96))
+    assert found.descriptors == pytest.approx(expected, abs=1e-5)
     with pytest.raises(RuntimeError, match="65 dimensions.*64 rows"):
         Pca.from_delf(*files, 65)
     with pytest.raises(RuntimeError, match="the projection.*not a DELF datum"):
@@ -169,7 +178,7 @@ def test_the_whole_pipeline_is_numpys(tmp_path, delf_centres):
     cells, wholes = [random_map(11, 15), random_map(10, 10, seed=1)], [random_map(6, 8, 12, 2), random_map(5, 5, 12, 3)]
     contents, head = [(0, 0, 480, 352), (0, 64, 320, 192)], random_head(tmp_path / "head", 1)
     local, whole = Pca.fit(unit(cells[0].reshape(-1, 24)), 8, 0.5), Pca.fit(unit(wholes[0].reshape(-1, 12)), 5, 0.5)
-    local.save(tmp_path / "codebook", whole)
+    Pca.save_codebook(tmp_path / "codebook", local, whole)
     points, weights, rows = [], [], []
     for map_, (x, y, width, height) in zip(cells, contents, strict=True):
         centres, half = (
@@ -186,45 +195,47 @@ def test_the_whole_pipeline_is_numpys(tmp_path, delf_centres):
     config = f"codebook = '{tmp_path}/codebook'\nextract.max_features = 70\n[dense]\nattention = '{tmp_path}/head'\n"
     config += f"delf_centres = {str(delf_centres).lower()}\n"
     levels = [
-        level((480, 352), local=cells[0], whole=wholes[0]),
-        level((320, 320), contents[1], local=cells[1], whole=wholes[1]),
+        level((480, 352), local=cells[0], global_=wholes[0]),
+        level((320, 320), contents[1], local=cells[1], global_=wholes[1]),
     ]
-    found = extract_maps(Handle(config), levels, (1000, 600))
-    keypoints, descriptors = found.arrays()
+    found = Handle(config).extract_maps(levels, (1000, 600))
+    keypoints, descriptors = found.keypoints, found.descriptors
     assert keypoints[:, :2] == pytest.approx(points[best], abs=1e-3)
-    assert found.strengths() == pytest.approx(weights[best], rel=1e-4)
-    assert descriptors == pytest.approx(unit((unit(rows[best]) - local.arrays()[0]) @ local.arrays()[1].T), abs=1e-4)
+    assert found.strengths == pytest.approx(weights[best], rel=1e-4)
+    assert descriptors == pytest.approx(unit((unit(rows[best]) - local.mean) @ local.matrix.T), abs=1e-4)
     pooled = unit(unit(gem(wholes[0])) + unit(gem(wholes[1][1:4])))
-    assert found.whole() == pytest.approx(unit(whole.arrays()[1] @ (pooled - whole.arrays()[0])), abs=1e-4)
+    assert found.global_descriptor == pytest.approx(unit(whole.matrix @ (pooled - whole.mean)), abs=1e-4)
     limit = (weights[best[9]] + weights[best[10]]) / 2
-    assert extract_maps(Handle(config + f"min_attention = {limit}"), levels, (1000, 600)).info().count == 10
-    assert extract_maps(Handle(config + "max_iou = 0.3"), levels, (1000, 600)).info().count < 40
+    assert Handle(config + f"min_attention = {limit}").extract_maps(levels, (1000, 600)).strengths.size == 10
+    assert Handle(config + "max_iou = 0.3").extract_maps(levels, (1000, 600)).strengths.size < 40
 
 
 def test_maps_match_on_any_handle_and_through_both_kinds_of_file(tmp_path):
     """Two views of one long map, four cells apart, of a photo four times the network's input."""
     cells, handle = random_map(12, 24, 512) - 0.7, Handle("profile = 'delg'")
     views = [cells[:, :20], cells[:, 4:], random_map(12, 20, 512, seed=1) - 0.7]
-    query, same, other = (extract_maps(handle, [level((640, 384), local=view)], (2560, 1536)) for view in views)
-    assert query.arrays()[1].shape == (240, 128)
-    assert handle.pair(query, same).transform == pytest.approx(np.array([[1, 0, -512], [0, 1, 0], [0, 0, 1]]), abs=1e-3)
+    query, same, other = (handle.extract_maps([level((640, 384), local=view)], (2560, 1536)) for view in views)
+    assert query.descriptors.shape == (240, 128)
+    assert handle.verify(query, same).transform == pytest.approx(
+        np.array([[1, 0, -512], [0, 1, 0], [0, 0, 1]]), abs=1e-3
+    )
     expected = handle.rerank([query], [other, same])
     assert expected[0][["index", "inliers"]].tolist() == [(1, 192), (0, 0)] and expected[0, 0]["similarity"] > 0.6
     for name in ("query.features", "query.delg_local"):
         query.save(tmp_path / name)
-        assert np.array_equal(Handle().rerank([Entry(tmp_path / name)], [other, same]), expected)
-    Pca.fit(cells[0], 128).save(tmp_path / "codebook")
-    learned = extract_maps(
-        Handle(f"codebook = '{tmp_path}/codebook'"), [level((640, 384), local=views[0])], (2560, 1536)
+        assert np.array_equal(Handle().rerank([tmp_path / name], [other, same]), expected)
+    Pca.save_codebook(tmp_path / "codebook", Pca.fit(cells[0], 128))
+    learned = Handle(f"codebook = '{tmp_path}/codebook'").extract_maps(
+        [level((640, 384), local=views[0])], (2560, 1536)
     )
     with pytest.raises(RuntimeError, match="different codebooks"):
-        handle.pair(query, learned)
+        handle.verify(query, learned)
 
 
 def changed(cells, **fields):
-    made = as_map(cells)
+    made = Map(cells, "hwc")
     for name, value in fields.items():
-        setattr(made, name, value)
+        setattr(made._struct, name, value)
     return made
 
 
@@ -249,24 +260,24 @@ def changed(cells, **fields):
 )
 def test_bad_maps_get_an_error_that_names_the_cause(faulty, message):
     with pytest.raises(RuntimeError, match=message):
-        extract_maps(Handle(), faulty(random_map()), (480, 352))
+        Handle().extract_maps(faulty(random_map()), (480, 352))
 
 
 def test_bad_heads_and_pcas_get_an_error_that_names_the_cause(tmp_path):
     path = tmp_path / "file"
     head = random_head(path, 1, channels=7)
     with pytest.raises(RuntimeError, match="takes 7 channels, and the map has 24"):
-        maps.attend(path, random_map())
+        hz.Attention(path)(Map(random_map(), "hwc"))
     save_file({name: values for name, values in head.items() if name != "bn.bias"}, path)
     with pytest.raises(RuntimeError, match="dense.attention.*no tensor is named bn.bias"):
         Handle(f"dense.attention = '{path}'")
     with pytest.raises(RuntimeError, match="cannot keep 30"):
         Pca.fit(random_map()[0], 30)
     with pytest.raises(RuntimeError, match="pca is not an hz_pca"):
-        call("hz_pca_inspect", c.create_string_buffer(64), None)
-    Pca.fit(random_map(channels=9)[0], 3).save(path)
+        library.hz_pca_inspect(c.create_string_buffer(64), None)
+    Pca.save_codebook(path, Pca.fit(random_map(channels=9)[0], 3))
     with pytest.raises(RuntimeError, match="local PCA: the PCA takes 9 dimensions, and the descriptors have 24"):
-        extract_maps(Handle(f"codebook = '{path}'"), [level((480, 352), local=random_map())], (480, 352))
+        Handle(f"codebook = '{path}'").extract_maps([level((480, 352), local=random_map())], (480, 352))
     path.write_bytes(path.read_bytes()[:-5])
     with pytest.raises(RuntimeError, match="truncated"):
         Handle(f"codebook = '{path}'")

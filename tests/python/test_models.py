@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from abi import Entry, Features, Handle
+from hz_rerank import Features, Handle
 from support import random_dinov2, random_resnet, run, saved
 
 WEIGHTS = save(random_resnet())
@@ -74,16 +74,16 @@ def test_a_failed_download_says_what_to_do_and_leaves_nothing(hub, tmp_path, ans
 
 
 def test_delg_fetches_its_default_only_for_an_image_and_tries_again(hub, scenes):
-    handle, picture = Handle("profile = 'delg'"), Entry(scenes / "gallery/scene-00/picture.jpg")
-    features = Features.of(np.zeros((1, 2)), np.ones((1, 1)))
+    handle, picture = Handle("profile = 'delg'"), scenes / "gallery/scene-00/picture.jpg"
+    features = Features.from_arrays(np.zeros((1, 2)), np.ones((1, 1)))
     handle.rerank([features], [features])
-    Handle().extract([picture])
+    Handle().extract_all([picture])
     assert hub.requests == []
     good, hub.answer = hub.answer, (503, b"", 0)
     with pytest.raises(RuntimeError, match="timm/resnet50.*503"):
-        handle.extract([picture])
+        handle.extract_all([picture])
     hub.answer = good
-    assert all(features.info().count > 500 for features in handle.extract([picture] * 9))
+    assert all(len(features) > 500 for features in handle.extract_all([picture] * 9))
     assert len(hub.requests) == 4
 
 

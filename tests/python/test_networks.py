@@ -1,6 +1,5 @@
 """The built-in networks and ONNX files against onnxruntime."""
 
-import ctypes as c
 import json
 import multiprocessing
 import re
@@ -12,8 +11,7 @@ from onnx import TensorProto
 from safetensors.numpy import load_file
 
 import networks
-from abi import Entry, Handle
-from abi_maps import Pca
+from hz_rerank import Handle, Image, Pca
 from networks import Graph, feed, image_input, resnet_map, session
 from support import random_dinov2, random_resnet, run, saved, unit
 
@@ -35,15 +33,15 @@ def raw(model, more="", precision="f32"):
 
 
 def features_of(config, image):
-    return Handle(config).extract([image if isinstance(image, Entry) else Entry(image)])[0]
+    return Handle(config).extract(Image(image, "bgr") if isinstance(image, np.ndarray) else image)
 
 
 def map_of(features):
     """Rows, columns and channels again, and the keypoints in that order."""
-    keypoints, descriptors = features.arrays()
+    keypoints, descriptors = features.keypoints, features.descriptors
     order = np.lexsort(keypoints[:, :2].T)
     rows = len(set(keypoints[:, 1]))
-    cells = (descriptors * features.strengths()[:, None])[order]
+    cells = (descriptors * features.strengths[:, None])[order]
     return cells.reshape(rows, -1, cells.shape[1]), keypoints[order, :2].reshape(rows, -1, 2)
 
 
@@ -66,9 +64,9 @@ def assert_dinov2_agrees(folder, weights, image):
     features = features_of(raw(folder), image)
     cells, points = map_of(features)
     assert_close(cells, expected[1:].reshape(rows, columns, -1))
-    assert_close(features.whole() * np.linalg.norm(expected[0]), expected[0])
+    assert_close(features.global_descriptor * np.linalg.norm(expected[0]), expected[0])
     assert points[2, 3].tolist() == [48.5, 34.5]
-    assert features_of(raw(folder, precision="int8"), image).whole() @ unit(expected[0]) > 0.9
+    assert features_of(raw(folder, precision="int8"), image).global_descriptor @ unit(expected[0]) > 0.9
 
 
 @pytest.mark.parametrize(
@@ -115,13 +113,13 @@ def test_hub_models_agree_with_onnxruntime(from_hub, picture, name):
 def test_a_profile_finds_the_scenes_with_its_defaults(from_hub, target, scenes, profile, name):
     from_hub(name)
     handle = Handle(f"profile = '{profile}'\nnetwork.cache_dir = '{target}/models'")
-    gallery = [Entry(path) for path in sorted(scenes.glob("gallery/*/*.jpg"))[:6]]
-    views = [cv2.resize(cv2.imread(str(entry.source))[40:, 30:-50], None, fx=0.8, fy=0.8) for entry in gallery]
-    blanks = [Entry(np.full(shape, 90, "u1")) for shape in ((300, 400), (1, 1), (8, 1024))]
-    results = handle.rerank([Entry(view) for view in views] + blanks, gallery + blanks)
+    gallery = sorted(scenes.glob("gallery/*/*.jpg"))[:6]
+    views = [cv2.resize(cv2.imread(str(entry))[40:, 30:-50], None, fx=0.8, fy=0.8) for entry in gallery]
+    blanks = [np.full(shape, 90, "u1") for shape in ((300, 400), (1, 1), (8, 1024))]
+    results = handle.rerank([Image(view, "bgr") for view in views] + blanks, gallery + blanks)
     assert results["index"][:6, 0].tolist() == list(range(6)) and (results["score"][:6, 0] > 0).all()
     assert (results["similarity"] > 0.6).sum(1).tolist() == [1] * 6 + [0] * 3
-    assert handle.network_seconds() > 0
+    assert handle.seconds["network"] > 0
 
 
 @pytest.mark.parametrize("background", [0, 255])
@@ -129,10 +127,10 @@ def test_unrelated_product_shots_are_not_verified_by_their_background(from_hub, 
     from_hub("timm/resnet50.a1_in1k")
     pictures = [cv2.resize(cv2.imread(str(path)), (400, 300)) for path in sorted(scenes.glob("gallery/*/*.jpg"))[:5]]
     framed = [np.pad(picture, [(170, 170), (120, 120), (0, 0)], constant_values=background) for picture in pictures]
-    shots = [Entry(cv2.imencode(".jpg", shot)[1].tobytes()) for shot in framed]
+    shots = [cv2.imencode(".jpg", shot)[1].tobytes() for shot in framed]
     handle = Handle(f"profile = 'delg'\nnetwork.cache_dir = '{target}/models'")
     assert (handle.rerank(shots, shots)["similarity"] > 0.6).sum() == len(shots)
-    pair = handle.pair(Entry(pictures[0]), shots[0])
+    pair = handle.verify(Image(pictures[0], "bgr"), shots[0])
     assert pair.similarity > 0.6 and pair.transform @ [200, 150, 1] == pytest.approx([320, 320, 1], abs=2)
 
 
@@ -161,17 +159,17 @@ def test_the_same_weights_under_other_names_and_types_give_the_same_features(tmp
     first, second, other = (
         features_of(raw(saved(tmp_path / str(i), w)), picture[:200, :200]) for i, w in enumerate(kinds)
     )
-    assert np.array_equal(first.arrays()[1], second.arrays()[1]) and Handle().pair(first, second).similarity > 0.6
+    assert np.array_equal(first.descriptors, second.descriptors) and Handle().verify(first, second).similarity > 0.6
     with pytest.raises(RuntimeError, match="different networks"):
-        Handle().pair(first, other)
+        Handle().verify(first, other)
 
 
 def test_a_shifted_image_moves_its_keypoints_by_that_shift(small, picture):
     config = raw(small).replace("scales = [1]", "scales = [0.5, 1]")
     first, second = features_of(config, picture[:384, :512]), features_of(config, picture[32:416, 96:608])
-    matches = Handle().pair(first, second).matches
+    matches = Handle().verify(first, second).matches
     (points, rows), (moved, moved_rows) = (
-        [part[i] for part in f.arrays()] for f, i in zip((first, second), matches.T, strict=True)
+        [part[i] for part in (f.keypoints, f.descriptors)] for f, i in zip((first, second), matches.T, strict=True)
     )
     same = np.abs(rows - moved_rows).max(1) < 1e-6
     assert (
@@ -180,8 +178,7 @@ def test_a_shifted_image_moves_its_keypoints_by_that_shift(small, picture):
 
 
 def test_a_region_and_a_turn_are_those_of_the_pixels(small, picture):
-    entry = Entry(np.ascontiguousarray(np.rot90(picture)))
-    entry.struct.quarter_turns, entry.struct.region = 1, (31, 17, 160, 128)
+    entry = Image(np.rot90(picture), "bgr", quarter_turns=1, region=(31, 17, 160, 128))
     (cells, points), expected = (
         map_of(features_of(raw(small), entry)),
         map_of(features_of(raw(small), picture[17:145, 31:191])),
@@ -198,11 +195,10 @@ def test_yuv_frames_have_opencvs_colours(tmp_path, name):
         tmp_path / "same.onnx", "dense.receptive_field = [1, 1, 0]\nonnx = { mean = [-1, -1, -1], std = [1, 1, 1] }\n"
     )
     frame = rng.integers(0, 256, (height, width, 2) if name == "YUYV" else (height * 3 // 2, width), "u1")
-    expected, entry = cv2.cvtColor(frame, getattr(cv2, f"COLOR_YUV2RGB_{name}")), Entry(frame)
-    entry.struct.format, entry.struct.height = 6 + ["NV12", "NV21", "I420", "YUYV"].index(name), height
-    entry.struct.planes[1:] = [frame.ctypes.data + width * height * quarters // 4 for quarters in (4, 5)]
-    entry.struct.region, bare = (3, 1, 17, 18), Entry(frame)
-    bare.address = c.c_void_p(frame.ctypes.data)
+    expected = cv2.cvtColor(frame, getattr(cv2, f"COLOR_YUV2RGB_{name}"))
+    entry, bare = Image(frame, name, region=(3, 1, 17, 18)), Image(frame, name)
+    # A pointer to the pixels themselves, as a C caller passes one.
+    bare._address = frame.ctypes.data
     frames = f"frames = {{ width = {width}, height = {height}, format = '{name}' }}"
     for found, part in (
         (features_of(config, entry), expected[1:19, 3:20]),
@@ -211,7 +207,7 @@ def test_yuv_frames_have_opencvs_colours(tmp_path, name):
         assert np.abs((map_of(found)[0] - 1) * 255 - part).max() < 1.01
     # The cache must see a change of colour alone.
     handle = Handle(config + "shortlist = 0")
-    query = handle.extract([entry])
+    query = handle.extract_all([entry])
     before = handle.rerank(query, [entry])["score"].copy()
     frame.reshape(-1)[(slice(1, None, 2) if name == "YUYV" else slice(width * height, None))] = 0
     assert handle.rerank(query, [entry])["score"] < before - 1e-4
@@ -241,7 +237,7 @@ def test_a_dense_export_agrees_with_onnxruntime(tmp_path, picture, nhwc):
     cells, score, mean = session(model).run(None, fed)
     features = features_of(raw(model, DENSE + more), image)
     assert_close(map_of(features)[0], unit(cells[0] if nhwc else cells[0].transpose(1, 2, 0)) * score[0, 0, ..., None])
-    assert_close(features.whole(), unit(mean[0]))
+    assert_close(features.global_descriptor, unit(mean[0]))
 
 
 @pytest.mark.parametrize("letterbox", [False, True])
@@ -268,7 +264,7 @@ def test_a_transformers_export_gives_its_patches_and_its_class_token(tmp_path, p
     folders = (tmp_path, "dense.receptive_field = [14, 14, 0]"), (saved(tmp_path / "weights", random_dinov2()), "")
     exported, built = (features_of(raw(*where), picture[:98, :98]) for where in folders)
     assert_close(map_of(exported)[0], map_of(built)[0])
-    assert_close(exported.whole(), built.whole())
+    assert_close(exported.global_descriptor, built.global_descriptor)
 
 
 def test_a_ready_export_gives_its_boxes_descriptors_and_scores(tmp_path, picture):
@@ -289,9 +285,9 @@ def test_a_ready_export_gives_its_boxes_descriptors_and_scores(tmp_path, picture
     with pytest.raises(RuntimeError, match=r'\[onnx.inputs\].*"scales".*"count"'):
         Handle(config)
     features = features_of(config + "inputs = { scales = [0.5, 2], count = 10 }", picture)
-    assert features.arrays()[0][:, :2].tolist() == [[16.5, 16.5], [440.5, 180.5], [160.5, 80.5]]
-    assert features.strengths().tolist() == [30, 20, 10] and len(features.whole()) == 0
-    assert features.arrays()[1] == pytest.approx(
+    assert features.keypoints[:, :2].tolist() == [[16.5, 16.5], [440.5, 180.5], [160.5, 80.5]]
+    assert features.strengths.tolist() == [30, 20, 10] and len(features.global_descriptor) == 0
+    assert features.descriptors == pytest.approx(
         unit(picture.mean((0, 1))[::-1] + 200 * np.eye(3))[[1, 2, 0]], abs=2e-3
     )
 
@@ -316,10 +312,10 @@ def test_a_wrong_output_name_or_shape_says_what_to_do(tmp_path, picture, more, m
 
 
 def test_hybrid_is_builtin_with_the_cosine_in_its_score(tmp_path, scenes):
-    entries = [Entry(path) for path in sorted(scenes.glob("query/*/*.jpg"))[:6]]
+    entries = sorted(scenes.glob("query/*/*.jpg"))[:6]
     hybrid = Handle(f"profile = 'hybrid'\nglobal_weight = 0.5\nnetwork.model = '{saved(tmp_path, random_dinov2())}'")
     ours, plain = (np.sort(handle.rerank(entries, entries), order="index") for handle in (hybrid, Handle()))
-    wholes = np.stack([features.whole() for features in hybrid.extract(entries)])
+    wholes = np.stack([features.global_descriptor for features in hybrid.extract_all(entries)])
     assert ours["score"] == pytest.approx(
         (plain["score"] ** 0.5 + 0.5 * np.maximum(wholes @ wholes.T, 0)) ** 2, rel=1e-4
     )
@@ -345,11 +341,14 @@ def test_a_learned_codebook_is_used_and_belongs_to_its_network(hz, scenes, small
         "--set",
         "network.side=128",
     )
-    local, whole = Pca.load(tmp_path / "mine")
+    local, whole = Pca.load_codebook(tmp_path / "mine")
     plain, learned = (features_of(raw(small, more), picture[:200]) for more in ("", f"codebook = '{tmp_path}/mine'"))
-    assert learned.arrays()[1].shape[1] == 32
-    assert_close(learned.arrays()[1], local.apply(plain.arrays()[1], True))
-    assert_close(learned.whole(), whole.apply(plain.whole()[None], True)[0] if images > 500 else plain.whole())
+    assert learned.descriptors.shape[1] == 32
+    assert_close(learned.descriptors, local.apply(plain.descriptors, True))
+    assert_close(
+        learned.global_descriptor,
+        whole.apply(plain.global_descriptor[None], True)[0] if images > 500 else plain.global_descriptor,
+    )
     with pytest.raises(RuntimeError, match="learned from another network"):
         Handle(raw(saved(tmp_path, random_resnet(seed=1)), f"codebook = '{tmp_path}/mine'"))
 
@@ -357,14 +356,14 @@ def test_a_learned_codebook_is_used_and_belongs_to_its_network(hz, scenes, small
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("precision", ["f32", "int8"])
 def test_features_are_the_same_on_any_threads_in_a_batch_and_in_a_forked_child(small, picture, precision):
-    config, entries = raw(small, precision=precision), [Entry(picture[shift:]) for shift in range(20)]
-    expected, handle = features_of("threads = 1\n" + config, picture).arrays()[1], Handle("threads = 4\n" + config)
+    config, entries = raw(small, precision=precision), [Image(picture[shift:], "bgr") for shift in range(20)]
+    expected, handle = features_of("threads = 1\n" + config, picture).descriptors, Handle("threads = 4\n" + config)
     for batch in (entries[:1], entries[:3], entries):
-        assert np.array_equal(handle.extract(batch)[0].arrays()[1], expected)
+        assert np.array_equal(handle.extract_all(batch)[0].descriptors, expected)
 
     def in_child():
-        assert np.array_equal(handle.extract(entries[:1])[0].arrays()[1], expected)
-        assert_close(map_of(features_of(config, picture))[0], map_of(handle.extract(entries[:1])[0])[0])
+        assert np.array_equal(handle.extract_all(entries[:1])[0].descriptors, expected)
+        assert_close(map_of(features_of(config, picture))[0], map_of(handle.extract_all(entries[:1])[0])[0])
 
     child = multiprocessing.get_context("fork").Process(target=in_child)
     child.start()

@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from abi import Entry, Handle
+from hz_rerank import Handle
 from sets import RetrievalSet
 from support import run
 
@@ -61,7 +61,7 @@ def test_the_library_survives_forks_and_dlclose(target, scenes):
 
 def test_the_command_the_demo_and_numpy_give_the_same_figures(target, hz, folders, tmp_path):
     images = RetrievalSet.under(*folders)
-    results = Handle().rerank([Entry(path) for path in images.queries], [Entry(path) for path in images.gallery])
+    results = Handle().rerank(images.queries, images.gallery)
     expected = vars(images.figures(results["index"], results["similarity"] > 0.6))
     figures = evaluate(hz, folders)
     assert {key: figures[key] for key in expected} == pytest.approx(expected)
@@ -154,8 +154,8 @@ def test_a_users_codebook_is_reproducible_works_and_does_not_mix_with_another(hz
         == 1
     )
 
-    picture = [Entry(scenes / "gallery/scene-00/picture.jpg")]
-    features = Handle(f"codebook = '{first}'").extract(picture)
+    picture = [scenes / "gallery/scene-00/picture.jpg"]
+    features = Handle(f"codebook = '{first}'").extract_all(picture)
     for gallery in (picture, features):
         with pytest.raises(RuntimeError, match="codebook"):
             Handle().rerank(features, gallery)

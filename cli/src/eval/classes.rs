@@ -103,6 +103,11 @@ pub fn run(
         }
     }
     drop(bar);
+    if outcomes.iter().all(|outcome| outcome.average_precision == 0.0) {
+        eprintln!(
+            "hz: no query's class is in the gallery; an image's class is the name of its folder, or its label"
+        );
+    }
     // The stages of different queries run side by side, so they share the elapsed time by their work.
     let [shortlist, verification] = engine.time_spent().map(|time| time.as_secs_f64());
     let share = ranking.as_secs_f64() / (shortlist + verification).max(f64::MIN_POSITIVE);

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::folders::absolute;
+use crate::folders::real;
 use crate::output::Name;
 
 pub struct Folder {
@@ -21,13 +21,16 @@ impl Folder {
         let (name, list) = (Name::of(path), path.join(list));
         for input in inputs {
             ensure!(
-                !absolute(path).starts_with(absolute(input)),
+                !real(path).starts_with(real(input)),
                 "{name} lies inside {}, whose images it would join",
                 Name::of(input)
             );
         }
         let is_unused = path.read_dir().map_or(true, |mut entries| entries.next().is_none());
-        ensure!(is_unused || list.is_file(), "{name} holds other files; name a new folder");
+        ensure!(
+            is_unused || list.is_file(),
+            "{name} holds other files; name a new folder, and one each for --report and --top-dir"
+        );
         for old in fs::read(&list).unwrap_or_default().split(|&byte| byte == 0).map(crate::folders::path_of) {
             if old.components().all(|part| matches!(part, Component::Normal(_)))
                 && fs::remove_file(path.join(&old)).is_ok()
