@@ -6,11 +6,12 @@ import ctypes as c
 import io
 import os
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
-from ._abi import FORMATS, PTR, ArgumentError, hz_image
+from ._abi import FORMATS, PTR, TEXT, ArgumentError, hz_image
 from ._calls import Array, PathLike, choice, integer, sized, text
 from .features import Features
 
@@ -118,11 +119,17 @@ class Entries:
         if isinstance(entries, str | bytes | os.PathLike | np.ndarray):
             raise TypeError("a list of entries is needed here; put a single one in a list")
         self.kept: list[Any] = list(entries)
-        self.count, self.images = len(self.kept), 0
-        if set(map(type, self.kept)) != {Features}:
+        self.count, kinds = len(self.kept), set(map(type, self.kept))
+        self.images, self.array = 0 if kinds == {Features} else self.count, (PTR * self.count)()
+        # A gallery is passed with every query, so one of paths alone or of features alone makes no object for each.
+        if kinds and all(issubclass(kind, str | PurePath) for kind in kinds):
+            self.kept = os.fsencode("\0".join(map(str, self.kept))).split(b"\0")
+            if len(self.kept) != self.count:
+                raise ArgumentError("a path holds a NUL")
+            (TEXT * self.count).from_buffer(self.array)[:] = self.kept
+            return
+        if self.images:
             self.kept = [_pointed(entry) for entry in self.kept]
-            self.images = self.count
-        self.array = (PTR * self.count)()
         self.array[:] = [None if entry is None else entry._address for entry in self.kept]
 
 

@@ -178,19 +178,29 @@ impl Probe {
         Self { unit: mean * (words.len() as f32 / QUERY_WORDS as f32).sqrt(), words }
     }
 
-    /// The query's words by their number, to scan signatures with; the weight is 0 where it lacks one.
-    pub fn table(&self, words: usize) -> Vec<Word> {
-        let mut table = vec![Word::default(); words];
-        self.words.iter().for_each(|&word| table[usize::from(word.number)] = word);
+    /// For each word of the vocabulary, its place among the query's; past the last where the query lacks it.
+    pub fn table(&self, words: usize) -> Vec<u32> {
+        let mut table = vec![u32::MAX; words];
+        (0..).zip(&self.words).for_each(|(place, word)| table[usize::from(word.number)] = place);
         table
     }
 
     /// From 0, with no word in common, to about 1 for the same image.
-    pub fn score(&self, cpu: Cpu, table: &[Word], image: &Signature) -> f32 {
-        let mut sums = [0; SECTORS];
-        dispatch!(cpu, _ => for ((&number, &signs), &sector) in image.words.iter().zip(&image.signs).zip(&image.sectors) {
-            let word = table.get(usize::from(number)).copied().unwrap_or_default();
-            sums[word.turn(sector.into()) as usize] += word.term(signs);
+    pub fn score(&self, cpu: Cpu, table: &[u32], image: &Signature) -> f32 {
+        const AT_ONCE: usize = 256;
+        let (mut sums, mut shared) = ([0; SECTORS], [(0, 0); AT_ONCE]);
+        dispatch!(cpu, _ => for (part, numbers) in image.words.chunks(AT_ONCE).enumerate() {
+            // One word in ten is shared, at random, so those are first gathered without a branch.
+            let mut count = 0;
+            for (at, &number) in (part * AT_ONCE..).zip(numbers) {
+                let place = table.get(usize::from(number)).copied().unwrap_or(u32::MAX);
+                shared[count % AT_ONCE] = (at as u32, place);
+                count += usize::from(place != u32::MAX);
+            }
+            for &(at, place) in &shared[..count] {
+                let word = self.words[place as usize];
+                sums[word.turn(image.sectors[at as usize].into()) as usize] += word.term(image.signs[at as usize]);
+            }
         });
         self.score_of(&sums, image.words.len())
     }
