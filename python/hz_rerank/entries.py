@@ -126,7 +126,8 @@ class Entries:
             self.kept = os.fsencode("\0".join(map(str, self.kept))).split(b"\0")
             if len(self.kept) != self.count:
                 raise ArgumentError("a path holds a NUL")
-            (TEXT * self.count).from_buffer(self.array)[:] = self.kept
+            texts: Any = (TEXT * self.count).from_buffer(self.array)
+            texts[:] = self.kept
             return
         if self.images:
             self.kept = [_pointed(entry) for entry in self.kept]
