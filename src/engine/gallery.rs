@@ -7,9 +7,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use toml::Table;
 
+use super::batch::{each, each_readable};
 use super::files::{NewFile, OpenFile};
 use super::resolve::Resolver;
-use super::{Engine, Entry, each, each_readable};
+use super::{Engine, Entry};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::features::{Features, Kind};
 #[cfg(feature = "store")]

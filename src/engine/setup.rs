@@ -1,15 +1,41 @@
 //! The extraction settings that a gallery carries, and the engine that they make.
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 use super::config::{invalid, overlay};
-use super::{Config, Engine, Profile};
+use super::{Config, Engine, Profile, load};
+use crate::describe::Codebook;
 use crate::error::{Result, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::gallery::Setup;
 
 const VERSION: u32 = 1;
+
+/// The files that a configuration names, or a gallery carries; empty for none.
+pub(super) struct Files {
+    pub codebook: Bytes,
+    pub attention: Bytes,
+}
+
+impl Files {
+    pub fn named_by(config: &Config) -> Result<Self> {
+        let read = |key, path: &Option<std::path::PathBuf>| {
+            let not_empty = |bytes: &[u8]| {
+                ensure!(!bytes.is_empty(), Format, "the file is empty");
+                Ok(Bytes::copy_from_slice(bytes))
+            };
+            path.as_ref().map(|path| load(key, path, not_empty)).transpose()
+        };
+        let builtin = if config.profile == Profile::Delg { &[] } else { Codebook::builtin_file() };
+        let codebook = read("codebook", &config.codebook)?.unwrap_or(Bytes::from_static(builtin));
+        Ok(Self {
+            codebook,
+            attention: read("dense.attention", &config.dense.attention)?.unwrap_or_default(),
+        })
+    }
+}
 
 /// Every key is stored, so a later change of defaults leaves a gallery as it is. A key that is added later
 /// must default to what galleries without it did.
@@ -64,8 +90,8 @@ impl Engine {
                 "the gallery was made with {key} = {ours}, not {theirs}; leave that key out, or enrol a new gallery"
             ));
         }
-        let named = super::Files::named_by(&config)?;
-        let files = super::Files { codebook: setup.codebook.clone(), attention: setup.attention.clone() };
+        let named = Files::named_by(&config)?;
+        let files = Files { codebook: setup.codebook.clone(), attention: setup.attention.clone() };
         for (key, is_named, is_same) in [
             ("codebook", config.codebook.is_some(), named.codebook == files.codebook),
             ("dense.attention", config.dense.attention.is_some(), named.attention == files.attention),
