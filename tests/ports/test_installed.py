@@ -69,19 +69,20 @@ def test_make_and_cargo_install_the_command(root, prefix, images):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip_installs_the_package(root, images, source, monkeypatch):
+def test_pip_installs_the_package(root, images, source, monkeypatch, tmp_path):
     if source == "wheel":
         run("make", "wheel", f"PYTHON={sys.executable}", cwd=root)
+        package = next(root.glob("target/wheels/*.whl"))
     else:
+        shutil.copytree(root, "repository", ignore=shutil.ignore_patterns("target", ".git"))
+        for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m all"):
+            run("git", *command.split(), cwd="repository")
+        package = f"git+{(tmp_path / 'repository').as_uri()}"
         # A copy saves building the dependencies, and keeps the clone's library out of ours.
         shutil.copytree(root / "target/release", "built/release", ignore=shutil.ignore_patterns("incremental"))
-        monkeypatch.setenv("CARGO_TARGET_DIR", os.path.abspath("built"))
+        monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "built"))
     run(sys.executable, "-m", "venv", "venv")
-    run(
-        "venv/bin/pip",
-        "install",
-        next(root.glob("target/wheels/*.whl")) if source == "wheel" else f"git+{root.as_uri()}",
-    )
+    run("venv/bin/pip", "install", package)
     job = "import hz_rerank as hz; print(hz.Handle().rerank(['q.jpg'], ['b.jpg', 'a.jpg'])['index'], hz._library._name)"
     assert re.fullmatch(
         r"\[\[1 0\]\] .*/site-packages/hz_rerank/libhz_rerank.so\n", run("venv/bin/python", "-I", "-c", job).stdout

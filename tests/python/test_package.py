@@ -109,6 +109,8 @@ def test_faults_are_exceptions_that_name_the_cause(call, kind, message):
 def test_a_long_batch_ends_at_ctrl_c_or_at_its_timeout(photo):
     """It would take a quarter of an hour."""
     handle, gallery, many = hz.Handle(), hz.Gallery(), [hz.Image(photo.read_bytes())] * 300_000
+    # A job that a shell started in the background ignores it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Timer(1, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         handle.rerank(many, many[:1], 1)
