@@ -7,6 +7,8 @@
 
 mod error;
 
+mod order;
+
 mod process;
 
 mod interrupt;

@@ -1,16 +1,18 @@
 //! The one way into rayon: inline at one thread, and a fresh pool after a fork.
 
-use std::sync::OnceLock;
+use std::ops::Range;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::JoinHandle;
-
-use rayon::prelude::*;
 
 use crate::error::{Result, error};
 use crate::interrupt::Watch;
 use crate::process::PerProcess;
 
 pub(crate) const THREAD_NAME: &str = "hz-rerank";
+
+/// Jobs reach rayon without their types, so that its code stands once in the library and not once for each caller.
+type Job<'a> = &'a mut (dyn FnMut() + Send);
 
 /// A handle's threads, started by the first call that needs them.
 pub(crate) struct Pool {
@@ -52,13 +54,22 @@ impl Pool {
 
     /// Runs one whole call inside the pool, so that its steps hand work over without waking threads.
     pub fn run<T: Send>(&self, job: impl FnOnce(Workers) -> Result<T> + Send) -> Result<T> {
-        let workers @ Workers { threads, .. } = Workers { threads: self.threads, watch: Watch::start() };
+        let workers = Workers { threads: self.threads, watch: Watch::start() };
         workers.check()?;
-        if threads == 1 {
-            return job(workers);
+        let (mut job, mut result) = (Some(job), None);
+        self.enter(&mut || result = job.take().map(|job| job(workers)))?;
+        result.expect("the job has run")
+    }
+
+    #[inline(never)]
+    fn enter(&self, job: Job) -> Result<()> {
+        if self.threads == 1 {
+            job();
+        } else {
+            let started = self.started.get(|_| OnceLock::new()).get_or_init(|| Started::new(self.threads));
+            started.as_ref().map_err(Clone::clone)?.pool.install(job);
         }
-        let started = self.started.get(|_| OnceLock::new()).get_or_init(|| Started::new(threads));
-        started.as_ref().map_err(Clone::clone)?.pool.install(|| job(workers))
+        Ok(())
     }
 }
 
@@ -99,7 +110,24 @@ impl Workers {
         a: impl FnOnce() -> A + Send,
         b: impl FnOnce() -> B + Send,
     ) -> (A, B) {
-        if self.threads == 1 { (a(), b()) } else { rayon::join(a, b) }
+        let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
+        self.both(&mut || first = a.take().map(|a| a()), &mut || second = b.take().map(|b| b()));
+        first.zip(second).expect("both have run")
+    }
+
+    #[inline(never)]
+    fn both(self, a: Job, b: Job) {
+        if self.threads == 1 { (a(), b()) } else { rayon::join(a, b) };
+    }
+
+    /// Halves the range until no more than `run` indices are left.
+    #[inline(never)]
+    fn spread(self, Range { start, end }: Range<usize>, run: usize, job: &(dyn Fn(usize) + Sync)) {
+        if self.threads == 1 || end - start <= run {
+            return (start..end).for_each(job);
+        }
+        let middle = start.midpoint(end);
+        self.both(&mut || self.spread(start..middle, run, job), &mut || self.spread(middle..end, run, job));
     }
 
     pub fn map<I: Send, T: Send>(
@@ -107,12 +135,12 @@ impl Workers {
         items: impl IntoIterator<Item = I>,
         job: impl Fn(I) -> T + Send + Sync,
     ) -> Vec<T> {
-        if self.threads == 1 {
-            return items.into_iter().map(job).collect();
-        }
-        let items: Vec<I> = items.into_iter().collect();
-        let longest_run = (items.len() / (64 * self.threads)).max(1);
-        items.into_par_iter().with_max_len(longest_run).map(job).collect()
+        let slots: Vec<_> = items.into_iter().map(|item| Mutex::new((Some(item), None))).collect();
+        self.spread(0..slots.len(), (slots.len() / (64 * self.threads)).max(1), &|index| {
+            let (item, result) = &mut *slots[index].lock().unwrap_or_else(PoisonError::into_inner);
+            *result = item.take().map(&job);
+        });
+        slots.into_iter().filter_map(|slot| slot.into_inner().ok()?.1).collect()
     }
 
     /// Like [`map`](Self::map), but gives the error of the first item that fails and skips later ones.

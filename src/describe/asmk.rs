@@ -26,7 +26,7 @@ const RAREST_SHARE: f32 = 3e-4;
 
 /// One word of an image. A gallery keeps only its signs and sector, but a query also knows which signs are
 /// beyond doubt.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Word {
     pub number: u16,
     /// Of the angle of its first feature.
@@ -70,11 +70,10 @@ pub(crate) struct Aggregator<'a> {
 }
 
 impl Aggregator<'_> {
-    /// The signature of a gallery image, which is worked out once; `None` for other features.
-    pub fn signature(self, features: &Features) -> Option<&Signature> {
-        let Family::Sift { signature, .. } = &features.family else { return None };
+    /// Gives built-in features the signature of a gallery image, unless they have it.
+    pub fn sign(self, features: &Features) {
         // Not `get_or_init`, which would hold a lock while other threads are set to work.
-        if signature.get().is_none() {
+        if let Family::Sift { signature, .. } = &features.family && signature.get().is_none() {
             let all = self.aggregate(features, 1);
             _ = signature.set(Signature {
                 words: all.iter().map(|word| word.number).collect(),
@@ -82,7 +81,6 @@ impl Aggregator<'_> {
                 sectors: all.iter().map(|word| word.sector).collect(),
             });
         }
-        signature.get()
     }
 
     /// The words of a query; `None` for other features.
@@ -99,7 +97,7 @@ impl Aggregator<'_> {
             dispatch!(cpu, isa => for row in first..(first + share).min(codes.len()) {
                 vocabulary.nearest(isa, codes, row, words, &mut found);
                 let word = |leaf: u16| 2 * u32::from(leaf) + u32::from(row >= bright);
-                assigned.extend(found.iter().map(|&(_, leaf)| word(leaf) << 16 | row as u32));
+                assigned.extend(found.iter().map(|&leaf| word(leaf as u16) << 16 | row as u32));
             });
             assigned
         });

@@ -192,10 +192,10 @@ fn check_sizes(inputs: usize, outputs: usize) -> Result<()> {
 fn leading(matrix: &Array2<f64>, count: usize) -> (Array1<f64>, Array2<f64>) {
     let side = matrix.nrows();
     let eigen = SymmetricEigen::new(DMatrix::from_iterator(side, side, matrix.iter().copied()));
-    let mut order: Vec<usize> = (0..side).collect();
-    order.sort_by(|&a, &b| eigen.eigenvalues[b].total_cmp(&eigen.eigenvalues[a]));
+    let largest = eigen.eigenvalues.amax().max(f64::MIN_POSITIVE);
+    let shares: Vec<_> = eigen.eigenvalues.iter().map(|value| (value / largest) as f32).collect();
     let (mut values, mut vectors) = (Array1::zeros(count), Array2::zeros((count, side)));
-    for (rank, index) in order.into_iter().take(count).enumerate() {
+    for (rank, index) in crate::order::highest(&shares, count, |_| true).into_iter().enumerate() {
         values[rank] = eigen.eigenvalues[index].max(0.0);
         vectors.slice_mut(s![rank, ..]).assign(&ndarray::aview1(eigen.eigenvectors.column(index).as_slice()));
     }

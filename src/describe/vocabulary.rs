@@ -66,7 +66,7 @@ impl Vocabulary {
         2 * self.leaves.len()
     }
 
-    /// Puts the `count` nearest leaves to a row of `codes` in `found`, as (distance, leaf), nearest first.
+    /// Puts the `count` nearest leaves to a row of `codes` in `found`, nearest first, each in the low 16 bits.
     #[inline(always)]
     pub(super) fn nearest<I: Isa>(
         &self,
@@ -74,14 +74,14 @@ impl Vocabulary {
         codes: &Codes,
         row: usize,
         count: usize,
-        found: &mut Vec<(u16, u16)>,
+        found: &mut Vec<u32>,
     ) {
         let code = codes.view(row..row + 1);
         found.clear();
         self.branch_panel.nearest_to(isa, code, BRANCHES_SEARCHED, 0, found);
         let probed = found.len();
         for probe in 0..probed {
-            let (first, leaves) = &self.leaf_panels[usize::from(found[probe].1)];
+            let (first, leaves) = &self.leaf_panels[usize::from(found[probe] as u16)];
             leaves.nearest_to(isa, code, count, *first, found);
         }
         found.drain(..probed);

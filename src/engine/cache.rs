@@ -119,9 +119,8 @@ impl Visit<'_> {
     /// The slots that this call has not used, the longest unused last.
     fn idle_slots(&self, state: &State) -> Vec<(u64, u128)> {
         let slots = state.slots.iter().map(|(&hash, slot)| (slot.last_call, hash));
-        let mut idle: Vec<_> = slots.filter(|&(last_call, _)| last_call < self.call).collect();
-        idle.sort_unstable_by(|a, b| b.cmp(a));
-        idle
+        let idle: Vec<_> = slots.filter(|&(last_call, _)| last_call < self.call).collect();
+        crate::order::sorted_by(&idle, |&(last_call, _)| (self.call - last_call).try_into().unwrap_or(u32::MAX))
     }
 }
 

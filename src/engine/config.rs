@@ -111,8 +111,10 @@ impl Config {
 
     /// The keys that a text sets.
     pub fn keys_of(text: &str) -> Result<Table> {
-        // Read as a configuration first, so that an error points at its line.
-        toml::from_str::<Self>(text).and_then(|_| text.parse()).map_err(invalid)
+        // Read as a configuration first, so that an error points at its line. The core only names the key.
+        #[cfg(feature = "toolbox")]
+        toml::from_str::<Self>(text).map_err(invalid)?;
+        text.parse().map_err(invalid)
     }
 
     pub fn from_table(keys: Table) -> Result<Self> {
@@ -122,14 +124,14 @@ impl Config {
         if given.onnx.boxes.is_some() {
             defaults.network.scales = vec![1.0];
         }
-        let mut table = Table::try_from(defaults).map_err(invalid)?;
+        let mut table = Table::try_from(&defaults).map_err(invalid)?;
         overlay(&mut table, keys);
         table.try_into().map_err(invalid)
     }
 
     /// Every key with its value.
     pub fn to_toml(&self) -> Result<String> {
-        toml::to_string(self).map_err(invalid)
+        Table::try_from(self).map(|table| table.to_string()).map_err(invalid)
     }
 
     pub(super) fn check(&self) -> Result<()> {

@@ -149,11 +149,6 @@ impl Gallery {
         self.stored(|store| store.view(self.engine.words()))
     }
 
-    /// Reads the inverted file now, which the first search would otherwise do.
-    pub fn prepare(&self) -> Result<()> {
-        self.view().map(drop)
-    }
-
     pub fn count(&self) -> Result<usize> {
         self.stored(Store::count)
     }

@@ -61,8 +61,8 @@ impl Engine {
 
     /// Gives built-in features of this codebook the signature that a file may have lacked.
     pub(super) fn sign(&self, workers: Workers, features: &Features) {
-        if features.signature().is_none() && features.kind().check_codebook(self.codebook.hash).is_ok() {
-            Aggregator { cpu: self.cpu, workers, vocabulary: &self.codebook.vocabulary }.signature(features);
+        if features.kind().check_codebook(self.codebook.hash).is_ok() {
+            Aggregator { cpu: self.cpu, workers, vocabulary: &self.codebook.vocabulary }.sign(features);
         }
     }
 

@@ -39,7 +39,7 @@ impl Files {
 
 /// Every key is stored, so a later change of defaults leaves a gallery as it is. A key that is added later
 /// must default to what galleries without it did.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Settings {
     version: u32,

@@ -11,7 +11,7 @@ use super::segment::{MAX_ENTRIES, Segment};
 use super::{Record, Setup, Snapshot, View};
 use crate::error::Result;
 use crate::features::Features;
-use crate::features::container::{Container, Reader, Writer};
+use crate::features::container::{Container, Writer};
 
 const FILE: Container = Container { name: "gallery export", magic: *b"\x89HZFLAT\n", version: 1 };
 
@@ -86,7 +86,7 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
         let count = Some(file.count()?)
             .filter(|&count| count <= MAX_ENTRIES)
             .ok_or_else(|| file.corrupt("a segment is too long"))?;
-        let mut body = |_: &mut Reader, length| Ok(Body::File(image.slice_ref(features.take(length)?)));
+        let mut body = |length| Ok(Body::File(image.slice_ref(features.take(length)?)));
         let records =
             (key..key + count as i64).map(|key| Record::read(&mut file, key, &mut body).map(Arc::new));
         let records = records.collect::<Result<_>>()?;

@@ -28,7 +28,6 @@ use crate::error::{Result, ensure};
 use crate::features::{Features, Kind};
 
 /// What a gallery needs in order to extract features as its own were: its settings, and the files that they name.
-#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Setup {
     pub settings: String,
     /// Empty for none.

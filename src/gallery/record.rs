@@ -117,7 +117,7 @@ impl Record {
     pub(super) fn read(
         file: &mut Reader,
         key: i64,
-        body: impl FnOnce(&mut Reader, usize) -> Result<Body>,
+        body: impl FnOnce(usize) -> Result<Body>,
     ) -> Result<Self> {
         let id = file.text()?.to_vec();
         let label = (file.one::<u8>()? != 0).then(|| file.text().map(<[u8]>::to_vec)).transpose()?;
@@ -125,6 +125,6 @@ impl Record {
             (Item { id, label }, file.one::<Kind>()?, file.count()?, file.count()?);
         item.check().map_err(|cause| file.corrupt(cause))?;
         let global = file.many(kind.global as usize)?;
-        Ok(Self { key, item: Arc::new(item), kind, words, global, body: body(file, length)? })
+        Ok(Self { key, item: Arc::new(item), kind, words, global, body: body(length)? })
     }
 }

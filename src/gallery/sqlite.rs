@@ -146,7 +146,7 @@ fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<Vec<
 
 fn summary(row: &rusqlite::Row) -> Result<(Record, Signature)> {
     let mut file = SUMMARY.open(row.get_ref(1)?.as_blob().unwrap_or_default())?;
-    let record = Record::read(&mut file, row.get(0)?, |_, length| Ok(Body::Row { length }))?;
+    let record = Record::read(&mut file, row.get(0)?, |length| Ok(Body::Row { length }))?;
     let signature = Signature::read(&mut file, record.words)?;
     file.finish().map(|_| (record, signature))
 }

@@ -27,15 +27,14 @@ const HOMOGRAPHY_PAIRS: usize = 12;
 pub(crate) fn search_frames(pairs: &Pairs) -> Vec<(Transform, Vec<usize>)> {
     let loose = Tolerance::Framed(PROPOSAL_PX);
     let proposals = pairs.all().iter().take(PROPOSALS).map(proposal).enumerate();
-    let mut seeds: Vec<_> = proposals
+    let seeds: Vec<_> = proposals
         .map(|(index, transform)| (pairs.count_inliers(&transform, loose), index))
         .filter(|&(support, _)| support >= 3)
         .collect();
-    seeds.sort_unstable_by_key(|&(support, index)| (std::cmp::Reverse(support), index));
 
     let mut found: Vec<(Transform, Vec<usize>)> = Vec::new();
     let mut most = 0;
-    for (support, seed) in seeds {
+    for (support, seed) in crate::order::sorted_by(&seeds, |&(support, _)| !(support as u32)) {
         if found.len() == REFINED || 2 * support <= most {
             break;
         }

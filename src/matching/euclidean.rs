@@ -5,12 +5,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::kdtree;
 use crate::error::Result;
 use crate::features::Floats;
 use crate::simd::{Codes, Cpu, Isa, Panel, Survey, dispatch, squared_distance};
 
-/// How neighbours are found. Both ways find the same ones.
+/// How neighbours are found. Both ways find the same ones, so a build without the tree uses the other.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Search {
@@ -89,15 +88,14 @@ impl<'a> Euclidean<'a> {
         }
         let mut found = vec![Nearest::NONE; self.floats.values.len() / codes.dimensions()];
         match search {
-            Search::Exhaustive => {
-                dispatch!(self.cpu, isa => self.exhaust(isa, gallery, codes, filter, &mut found))
-            }
+            #[cfg(feature = "toolbox")]
             Search::KdTree => {
-                let rows = kdtree::two_nearest(&self.floats.values, &gallery.values, codes.dimensions())?;
+                let rows = super::kdtree::two_nearest(&self.floats.values, &gallery.values, codes.dimensions())?;
                 dispatch!(self.cpu, isa => for (query, row) in rows {
                     found[query].meet(row, self.distance(isa, query, gallery, row, codes.dimensions()));
                 });
             }
+            _ => dispatch!(self.cpu, isa => self.exhaust(isa, gallery, codes, filter, &mut found)),
         }
         let kept = found.iter().enumerate().filter(|(_, nearest)| nearest.passes(filter));
         Ok(kept.map(|(query, nearest)| [query, nearest.row]).collect())

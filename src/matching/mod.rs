@@ -1,6 +1,7 @@
 //! Putative matches between two images.
 
 mod euclidean;
+#[cfg(feature = "toolbox")]
 mod kdtree;
 mod mutual;
 

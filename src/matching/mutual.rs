@@ -55,10 +55,7 @@ impl Matcher {
                 squared_ratio: found.squared_ratio,
             }));
         }
-        matches.sort_unstable_by_key(|found| {
-            u64::from(found.squared_ratio.to_bits()) << 16 | u64::from(found.query)
-        });
-        matches
+        crate::order::sorted_by(&matches, |found| found.squared_ratio.to_bits())
     }
 }
 

@@ -17,6 +17,7 @@ pub use verifier::PairReport;
 pub(crate) use verifier::Verifier;
 
 use crate::error::Result;
+use crate::order::{falling, least};
 use crate::workers::Workers;
 use verifier::Verdict;
 
@@ -55,18 +56,8 @@ pub(crate) fn rank(
         hit.similarity = verifier.similarity(verdict.evidence, scores, hit.score);
         hit.inliers = verdict.inliers;
     }
-    let order = |a: &Hit, b: &Hit| {
-        b.similarity.total_cmp(&a.similarity).then(b.score.total_cmp(&a.score)).then(a.index.cmp(&b.index))
+    let key = |hit: &Hit| {
+        u128::from(falling(hit.similarity)) << 96 | u128::from(falling(hit.score)) << 64 | hit.index as u128
     };
-    Ok(first_sorted(hits, top_k, order))
-}
-
-fn first_sorted<T>(mut items: Vec<T>, count: usize, order: impl Fn(&T, &T) -> std::cmp::Ordering) -> Vec<T> {
-    if count < items.len() {
-        items.select_nth_unstable_by(count, &order);
-        items.truncate(count);
-        items.shrink_to_fit();
-    }
-    items.sort_unstable_by(order);
-    items
+    Ok(least(hits.iter().map(key).collect(), top_k).iter().map(|&key| hits[key as u64 as usize]).collect())
 }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::first_sorted;
 use crate::describe::Codebook;
 use crate::describe::asmk::{Aggregator, Frequencies, Probe, Word};
 use crate::error::{Result, ensure};
 use crate::features::{Features, Kind};
+use crate::order::highest;
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
@@ -46,9 +46,7 @@ impl Scores {
             );
             return Ok(None);
         }
-        let candidates = (0..self.values.len()).filter(|&index| eligible(index)).collect();
-        let order = |a: &usize, b: &usize| self.values[*b].total_cmp(&self.values[*a]).then(a.cmp(b));
-        Ok(Some(first_sorted(candidates, if scored { length } else { usize::MAX }, order)))
+        Ok(Some(highest(&self.values, if scored { length } else { usize::MAX }, eligible)))
     }
 
     /// What orders the unverified: weak `evidence` and the score together. It is never negative, and never

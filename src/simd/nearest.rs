@@ -121,7 +121,7 @@ impl Panel {
     }
 
     /// Adds the `count` codes of the panel that are nearest to one row to `found`, nearest first, as
-    /// (half the squared distance, `base` + index). The panel holds at most [`Self::MAX_SEARCHED`] codes.
+    /// half the squared distance times 2¹⁶, plus `base` and the index. The panel holds at most [`Self::MAX_SEARCHED`] codes.
     #[inline(always)]
     pub fn nearest_to<I: Isa>(
         &self,
@@ -129,7 +129,7 @@ impl Panel {
         row: CodesView,
         count: usize,
         base: u16,
-        found: &mut Vec<(u16, u16)>,
+        found: &mut Vec<u32>,
     ) {
         let far = i16x32::splat(isa, i16::MIN);
         let mut all = [far; Self::MAX_SEARCHED / 32];
@@ -146,7 +146,7 @@ impl Panel {
             for (block, closeness) in all.iter_mut().enumerate() {
                 if let Some(lane) = lanes_of(closeness.simd_eq(top).to_bitmask()).next() {
                     *closeness = isa.from_bitmask_mask16x32(1 << lane).select(far, *closeness);
-                    found.push((top.min(0).unsigned_abs(), base + (block * 32 + lane) as u16));
+                    found.push(u32::from(top.min(0).unsigned_abs()) << 16 | u32::from(base + (block * 32 + lane) as u16));
                     break;
                 }
             }
@@ -223,7 +223,8 @@ mod tests {
                     assert_eq!(neighbours.mutual(0.95), mutual, "{cpu:?}");
                     let mut found = Vec::new();
                     dispatch!(cpu, isa => panel.nearest_to(isa, rows.view(0..1), 3, 0, &mut found));
-                    assert_eq!(found, ranked(rows.row(0), &lanes)[..size.min(3)], "{cpu:?}");
+                    let found: Vec<_> = found.iter().map(|&both| ((both >> 16) as u16, both as u16)).collect();
+ assert_eq!(found, ranked(rows.row(0), &lanes)[..size.min(3)], "{cpu:?}");
                 }
             }
         }

@@ -2,9 +2,7 @@
 
 /// The indices of the scores from `min_score` up, highest first. Ties go to the lower index.
 pub fn select(scores: &[f32], min_score: f32) -> Vec<usize> {
-    let mut order: Vec<usize> = (0..scores.len()).filter(|&index| scores[index] >= min_score).collect();
-    order.sort_by(|&a, &b| (scores[b] + 0.0).total_cmp(&(scores[a] + 0.0)));
-    order
+    crate::order::highest(scores, usize::MAX, |index| scores[index] >= min_score)
 }
 
 pub fn centre([x1, y1, x2, y2]: [f32; 4]) -> [f32; 2] {

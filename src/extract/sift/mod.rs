@@ -89,7 +89,7 @@ impl Sift {
                 network: None,
             }
         })?;
-        Aggregator { cpu: self.cpu, workers, vocabulary: &codebook.vocabulary }.signature(&features);
+        Aggregator { cpu: self.cpu, workers, vocabulary: &codebook.vocabulary }.sign(&features);
         Ok(features)
     }
 
@@ -114,8 +114,8 @@ impl Sift {
             });
         }
         let strongest = select::strongest(found, &working, count);
-        let mut blobs = orient::orient(self.cpu, workers, &pyramid, strongest, count);
-        blobs.sort_by_key(|blob| !blob.bright);
+        let (mut blobs, dark): (Vec<_>, Vec<_>) = orient::orient(self.cpu, workers, &pyramid, strongest, count).into_iter().partition(|blob| blob.bright);
+        blobs.extend(dark);
         let result = job(&working, &pyramid, &blobs);
         if let Ok(mut spare) = self.spare.try_lock() {
             spare.push(pyramid.into_memory());

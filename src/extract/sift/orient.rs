@@ -6,6 +6,7 @@ use super::detect::Blob;
 use super::patch::{Frames, LANES, Patch, gaussian_window};
 use super::pyramid::Pyramid;
 use super::shape;
+use crate::order::sorted_by;
 use crate::simd::{Cpu, Isa, dispatch, f32x16, i32x16, prelude::*};
 use crate::workers::Workers;
 
@@ -38,10 +39,9 @@ pub(super) fn orient(
             angles.flat_map(|(blob, (first, second))| [first, second].map(|angle| Blob { angle, ..*blob }));
         both.filter(|blob| blob.angle.is_finite()).collect::<Vec<_>>()
     });
-    let mut oriented: Vec<Blob> = batches.into_iter().flatten().take(count).collect();
+    let oriented: Vec<Blob> = batches.into_iter().flatten().take(count).collect();
     // Neighbours in the pyramid are described together, while their pixels are in the cache.
-    oriented.sort_by_cached_key(|blob| ((blob.level + 0.5) as u32, blob.y as u32 / 32, blob.x as u32));
-    oriented
+    sorted_by(&oriented, |blob| ((blob.level + 0.5) as u32) << 27 | (blob.y as u32 / 32).min(0x7FF) << 16 | u32::from(blob.x as u16))
 }
 
 #[inline(always)]
