@@ -4,6 +4,7 @@
 //! from those declared above it.
 
 #![deny(unsafe_code)]
+#![cfg_attr(not(feature = "toolbox"), allow(dead_code, unused_imports))]
 
 mod error;
 
@@ -44,10 +45,13 @@ mod engine;
 #[allow(unsafe_code)]
 pub mod ffi;
 
-pub use describe::{Pca, PcaOptions, Whitening, gem};
+pub use describe::{
+    Aggregation, Mixture, Pca, PcaOptions, Pooling, PoolingOptions, Quantiser, Rows, Scored, SummaryOptions,
+    Whiten, Whitening,
+};
 pub use engine::{
-    Config, Engine, Enrolled, Entry, Found, FrameLayout, Gallery, NewFile, Profile, Shortlist, import_pca,
-    save,
+    Config, Engine, Enrolled, Entry, Found, FrameLayout, Gallery, NewFile, Profile, Recognised, Shortlist,
+    Variants, import_pca, number_labels, save,
 };
 pub use error::{Error, ErrorKind, Result};
 pub use extract::{
@@ -58,6 +62,12 @@ pub use features::Features;
 pub use gallery::{Item, MAX_TEXT_BYTES};
 pub use interrupt::Interrupt;
 pub use matching::Search;
-pub use rank::{DelfOptions, Hit, PairReport, VERIFIED_ABOVE, VerifyOptions};
+pub use rank::{
+    Assessment, DelfOptions, Hit, PairReport, RerankOptions, Stage, VERIFIED_ABOVE, VerifyOptions, Vote,
+    VoteOptions,
+};
+
+/// Without the feature, every way into the toolbox is closed by this, and the linker leaves it out.
+const TOOLBOX: bool = cfg!(feature = "toolbox");
 
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -7,6 +7,11 @@ pub(crate) fn falling(value: f32) -> u32 {
     if bits >> 31 == 0 { bits ^ (u32::MAX >> 1) } else { bits }
 }
 
+/// The value of such a key.
+pub(crate) fn unfalling(key: u32) -> f32 {
+    f32::from_bits(if key >> 31 == 0 { key ^ (u32::MAX >> 1) } else { key })
+}
+
 /// The `count` least keys, rising.
 pub(crate) fn least<T: Ord>(mut keys: Vec<T>, count: usize) -> Vec<T> {
     if count < keys.len() {

@@ -1,8 +1,8 @@
 //! The one way into rayon: inline at one thread, and a fresh pool after a fork.
 
 use std::ops::Range;
-use std::sync::{Mutex, OnceLock, PoisonError};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::JoinHandle;
 
 use crate::error::{Result, error};
@@ -105,6 +105,11 @@ impl Workers {
         length.div_ceil(pieces).max(at_least)
     }
 
+    /// The same, for work that costs more in more pieces.
+    pub fn even_share(self, length: usize, at_least: usize) -> usize {
+        length.div_ceil(self.threads).max(at_least)
+    }
+
     pub fn join<A: Send, B: Send>(
         self,
         a: impl FnOnce() -> A + Send,
@@ -117,7 +122,11 @@ impl Workers {
 
     #[inline(never)]
     fn both(self, a: Job, b: Job) {
-        if self.threads == 1 { (a(), b()) } else { rayon::join(a, b) };
+        if self.threads == 1 {
+            (a(), b())
+        } else {
+            rayon::join(a, b)
+        };
     }
 
     /// Halves the range until no more than `run` indices are left.

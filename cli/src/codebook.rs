@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::{Engine, NewFile, Profile, Whitening, import_pca};
+use hz_rerank::{Engine, Entry, NewFile, Profile, Whitening, import_pca};
 
 use crate::output::{Name, Output};
 use crate::{folders, progress};
@@ -11,13 +11,15 @@ use crate::{folders, progress};
 /// Learns a codebook from images, or imports DELF's PCA
 ///
 /// It learns a descriptor projection and a vocabulary or, under profile delg, a PCA of the network's local
-/// descriptors and a whitening of its global one. Features made under one codebook cannot be compared with
+/// descriptors and a whitening of its global one. With [summary] set, it learns that
+/// aggregation, whitening and quantiser. Features made under one codebook cannot be compared with
 /// those made under another.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   hz codebook gallery/ --out mine.codebook
   hz eval gallery/ queries/ --set codebook=mine.codebook
   hz codebook gallery/ --out mine.codebook --set profile=delg
+  hz codebook gallery/ --out vlad.codebook --set summary.aggregation=vlad --set summary.whitening=pca
   hz codebook --mean mean.datum --projection pca_proj_mat.datum --dimensions 40 --out delf.codebook")]
 pub struct Args {
     /// Folders of images like those that will be searched
@@ -45,7 +47,7 @@ pub struct Args {
 
 pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     // A path that cannot be written should fail now, not after the learning.
-    drop(NewFile::new(&args.out)?);
+    drop(NewFile::sparing(&args.out)?);
     let (codebook, source) = match args.mean.as_ref().zip(args.projection.as_ref()) {
         Some((mean, projection)) => {
             let local = Some(import_pca(mean, projection, args.variances.as_deref(), args.dimensions)?);
@@ -72,6 +74,11 @@ fn learn(engine: &Engine, args: &Args) -> Result<(Vec<u8>, String)> {
         bar.inc(1);
     };
     let codebook = match engine.config().profile {
+        _ if engine.config().summary.are_set() => engine.learn_summary(
+            &paths.iter().map(|path| Entry::Path(path)).collect::<Vec<_>>(),
+            &folders::classes(&images),
+            progress,
+        )?,
         Profile::Delg => engine.train_whitening(&paths, progress)?.to_bytes(),
         _ => engine.train_codebook(&paths, args.words, progress)?,
     };

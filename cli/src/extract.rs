@@ -1,6 +1,6 @@
 //! `hz extract`: writes the features of images to files.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -30,6 +30,9 @@ pub struct Args {
     /// Extracts with the settings and codebook of this gallery
     #[arg(long, value_name = "GALLERY")]
     like: Option<PathBuf>,
+    /// For a regional aggregation: JSON with, under each image's path, a list of boxes [x1, y1, x2, y2]
+    #[arg(long, value_name = "FILE")]
+    boxes: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -53,9 +56,24 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (images, mut failed) = folders::walk(&args.paths)?;
     let (files, bar, mut written) =
         (targets(args, &images)?, progress::bar("extracting", images.len()), Vec::new());
+    let boxes = args
+        .boxes
+        .as_deref()
+        .map(|path| read_boxes(path).with_context(|| path.display().to_string()))
+        .transpose()?;
     let size = galleries::batch_size(engine.config().threads);
     for (images, files) in images.chunks(size).zip(files.chunks(size)) {
         for (index, features) in readable(&engine, images, &mut failed, || bar.inc(1))? {
+            let features = match &boxes {
+                Some(boxes) => {
+                    let own = boxes.get(&folders::absolute(&images[index]));
+                    engine.extract_regions(
+                        &Entry::Features(features),
+                        own.with_context(|| format!("--boxes does not name {}", Name::of(&images[index])))?,
+                    )?
+                }
+                None => features,
+            };
             let folder = files[index].parent().unwrap_or(Path::new(""));
             std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
             hz_rerank::save(&features, &files[index])?;
@@ -74,6 +92,11 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         format_args!("{count} written to {}, with {features} features", Name::of(&args.out)),
     )?;
     conclude(count, &report.failed)
+}
+
+fn read_boxes(path: &Path) -> Result<HashMap<PathBuf, Vec<[f32; 4]>>> {
+    let given: HashMap<PathBuf, _> = serde_json::from_slice(&std::fs::read(path)?)?;
+    Ok(given.into_iter().map(|(image, boxes)| (folders::absolute(&image), boxes)).collect())
 }
 
 /// The file of each image.

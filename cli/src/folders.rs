@@ -85,6 +85,11 @@ pub fn class_of(image: &Path) -> Option<Vec<u8>> {
     name.map(OsString::into_encoded_bytes)
 }
 
+/// A number for each image's class.
+pub fn classes(images: &[PathBuf]) -> Vec<Option<usize>> {
+    hz_rerank::number_labels(images.iter().map(|image| class_of(image)))
+}
+
 /// One spelling for a path, which need not exist. Links keep their names, as they do when a folder is walked.
 pub fn absolute(path: &Path) -> PathBuf {
     let path: PathBuf = std::path::absolute(path).unwrap_or_else(|_| path.into()).components().collect();

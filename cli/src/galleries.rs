@@ -7,9 +7,9 @@ use anyhow::{Result, bail};
 use hz_rerank::{Enrolled, Entry, Gallery, Item};
 use serde::Serialize;
 
-use crate::output::Failure;
+use crate::output::{Failure, Name};
 use crate::settings::Settings;
-use crate::{folders, progress};
+use crate::{extract, folders, progress};
 
 /// Images for each thread in one call: enough to keep all busy, few enough to lose little and keep memory level.
 const IMAGES_PER_THREAD: usize = 32;
@@ -26,15 +26,33 @@ pub struct Tally {
     pub failed: Vec<Failure>,
 }
 
+pub fn item(path: &Path, label: Option<&[u8]>) -> Arc<Item> {
+    let label = label.map(<[u8]>::to_vec).or_else(|| folders::class_of(path));
+    Arc::new(Item { id: path.as_os_str().as_encoded_bytes().into(), label })
+}
+
+/// What `job` answers for each query that can be read; the others join `failed`.
+pub fn ask<T>(
+    gallery: &Gallery,
+    paths: &[PathBuf],
+    failed: &mut Vec<Failure>,
+    job: impl Fn(&[Entry]) -> hz_rerank::Result<Vec<T>>,
+) -> Result<Vec<(Name, T)>> {
+    let (bar, mut answers) = (progress::bar("searching", paths.len()), Vec::new());
+    for paths in paths.chunks(batch_size(gallery.engine().config().threads)) {
+        let (places, features): (Vec<_>, Vec<_>) =
+            extract::readable(gallery.engine(), paths, failed, || bar.inc(1))?.into_iter().unzip();
+        let found = job(&features.into_iter().map(Entry::Features).collect::<Vec<_>>())?;
+        answers.extend(places.into_iter().map(|place| Name::of(&paths[place])).zip(found));
+    }
+    Ok(answers)
+}
+
 /// `label` takes the place of the folders' names.
 pub fn enroll(gallery: &Gallery, paths: &[PathBuf], label: Option<&[u8]>) -> Result<Tally> {
     let (bar, mut tally) = (progress::bar("enrolling", paths.len()), Tally::default());
     for paths in paths.chunks(batch_size(gallery.engine().config().threads)) {
-        let item = |path: &Path| {
-            let label = label.map(<[u8]>::to_vec).or_else(|| folders::class_of(path));
-            Arc::new(Item { id: path.as_os_str().as_encoded_bytes().into(), label })
-        };
-        let batch: Vec<_> = paths.iter().map(|path| (item(path), Entry::Path(path))).collect();
+        let batch: Vec<_> = paths.iter().map(|path| (item(path, label), Entry::Path(path))).collect();
         for (path, outcome) in paths.iter().zip(gallery.enroll(&batch, || bar.inc(1))?) {
             match outcome {
                 Enrolled::Added => tally.added += 1,

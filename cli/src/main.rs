@@ -1,6 +1,8 @@
 //! The `hz` command.
 
+mod clean;
 mod codebook;
+mod compare;
 mod enroll;
 mod eval;
 mod export;
@@ -12,6 +14,7 @@ mod output;
 mod pair;
 mod progress;
 mod receptive_field;
+mod recognize;
 mod remove;
 mod search;
 mod settings;
@@ -45,6 +48,9 @@ enum Command {
     Search(search::Args),
     Match(pair::Args),
     Eval(eval::Args),
+    Recognize(recognize::Args),
+    Compare(compare::Args),
+    Clean(clean::Args),
     Extract(extract::Args),
     Remove(remove::Args),
     Info(info::Args),
@@ -59,6 +65,9 @@ fn run(Cli { command, settings, output }: Cli) -> Result<()> {
         Command::Search(args) => search::run(&settings, output, &args),
         Command::Match(args) => pair::run(&settings.engine()?, output, &args),
         Command::Eval(args) => eval::run(&settings, output, &args),
+        Command::Recognize(args) => recognize::run(&settings, output, &args),
+        Command::Compare(args) => compare::run(&settings, output, &args),
+        Command::Clean(args) => clean::run(&settings, output, &args),
         Command::Extract(args) => extract::run(&settings, output, &args),
         Command::Remove(args) => remove::run(&settings, output, &args),
         Command::Info(args) => info::run(&settings, output, &args),

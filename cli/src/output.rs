@@ -22,7 +22,7 @@ impl Output {
 }
 
 /// A path, id or label. Bytes that are not UTF-8 are written as `\xNN`, and in text, so are control characters.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Name(String);
 
 impl Name {

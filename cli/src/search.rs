@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::{Entry, Found, VERIFIED_ABOVE};
+use hz_rerank::{Found, VERIFIED_ABOVE};
 use serde::Serialize;
 
 use crate::output::{Failure, Name, Output};
 use crate::settings::Settings;
-use crate::{extract, folders, galleries, progress};
+use crate::{extract, folders, galleries};
 
 /// Finds the gallery's images that show what a query does
 ///
@@ -95,19 +95,11 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     }
     let (paths, mut failed) = folders::walk(&args.queries)?;
     let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
-    let (bar, mut queries) = (progress::bar("searching", paths.len()), Vec::new());
-    for paths in paths.chunks(galleries::batch_size(gallery.engine().config().threads)) {
-        let readable = extract::readable(gallery.engine(), paths, &mut failed, || bar.inc(1))?;
-        let entries: Vec<_> =
-            readable.iter().map(|(_, features)| Entry::Features(features.clone())).collect();
-        for (&(index, _), found) in readable.iter().zip(gallery.search(&entries, args.top)?) {
-            queries.push(Answer {
-                query: Name::of(&paths[index]),
-                results: found.into_iter().map(Row::of).collect(),
-            });
-        }
-    }
-    drop(bar);
+    let answers = galleries::ask(&gallery, &paths, &mut failed, |entries| gallery.search(entries, args.top))?
+        .into_iter();
+    let queries = answers
+        .map(|(query, found)| Answer { query, results: found.into_iter().map(Row::of).collect() })
+        .collect();
     failed.extend(left_out);
     let (report, mut text, verifies) =
         (Report { queries, failed }, String::new(), gallery.engine().config().shortlist > 0);

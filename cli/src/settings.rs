@@ -25,7 +25,7 @@ impl Settings {
         Ok(Gallery::open(path, self.keys()?, create)?)
     }
 
-    fn keys(&self) -> Result<Table> {
+    pub fn keys(&self) -> Result<Table> {
         let mut table = Table::new();
         if let Some(path) = &self.config {
             let read = || -> Result<Table> { Ok(Config::keys_of(&std::fs::read_to_string(path)?)?) };
@@ -40,7 +40,7 @@ impl Settings {
 }
 
 /// A value that is not valid TOML is a string, so that paths and names need no quotes.
-fn set(mut table: &mut Table, assignment: &str) -> Result<()> {
+pub fn set(mut table: &mut Table, assignment: &str) -> Result<()> {
     let (key, text) = assignment.split_once('=').context("expected KEY=VALUE")?;
     let mut names: Vec<_> = key.split('.').map(str::trim).collect();
     let last = names.pop().unwrap_or_default();

@@ -8,11 +8,12 @@ from ._abi import library as _library
 from .entries import Entry, Image
 from .evaluation import Figures, evaluate, find_threshold
 from .features import Features
-from .gallery import Gallery, Hit
+from .gallery import Assessment, Gallery, Hit, Recognition
 from .geometry import Fit, fit_points
 from .handle import Handle, Pair
 from .maps import Attention, Level, Map, ReceptiveField, gem, receptive_field, select, suppress
 from .pca import Pca
+from .toolbox import Mixture, Quantizer, credibility, fit_mixture, kmeans, learn_codebook, pool, search, vote
 
 __version__: str = _library.hz_version().decode()
 VERIFIED_ABOVE = 0.6
@@ -23,4 +24,6 @@ __all__ = [
     "FileError", "Fit", "FormatError", "Gallery", "Handle", "Hit", "Image", "IncompatibleError", "Interrupted",
     "Level", "LimitError", "Map", "Pair", "Pca", "ReceptiveField", "evaluate", "find_threshold", "fit_points", "gem",
     "receptive_field", "select", "suppress",
+    "Assessment", "Mixture", "Quantizer", "Recognition", "credibility", "fit_mixture", "kmeans", "learn_codebook",
+    "pool", "search", "vote",
 ]  # fmt: skip

@@ -47,6 +47,7 @@ hz_map = _struct(
 hz_level = _struct(
     "hz_level", struct_size=U32, input_width=INT, input_height=INT, content=FLOAT * 4, local=PTR, attention=PTR,
     global_=PTR)
+hz_matrix = _struct("hz_matrix", rows=INT, columns=INT, values=PTR)
 hz_pca_info = _struct("hz_pca_info", inputs=INT, outputs=INT, mean=PTR, matrix=PTR)
 
 # Each in the order of its constants' values.
@@ -72,10 +73,15 @@ CHECKED = {
     "receptive_field_compute": "piip", "maps_extract": "ppiiip", "gem_pool": "pfp", "attention_load": "pp",
     "attention_apply": "ppppp", "boxes_compute": "piipp", "scores_select": "pifipp", "boxes_suppress": "ppifipp",
     "pca_create": "ppiip", "pca_fit": "piiiddp", "pca_import": "pppip", "pca_apply": "ppiip", "pca_inspect": "pp",
-    "pca_save": "ppp", "pca_load": "ppp",
+    "pca_save": "ppp", "pca_load": "ppp", "pca_supervise": "piiippidp",
+    "maps_pool": "ppiipipp", "codebook_learn": "pppip", "vocabulary_get": "pp", "regions_extract": "pppip",
+    "kmeans_fit": "ppiiip", "mixture_fit": "ppiiip", "quantizer_fit": "ppiiip", "quantizer_encode": "ppiipip",
+    "quantizer_search": "ppiipipiip", "vectors_search": "ppipiiip",
+    "gallery_recognize": "ppippp", "gallery_assess": "ppp", "neighbours_vote": "pppiip", "credibility_compute": "pipiip",
 }
 FREEING = [
-    "destroy", "features_free", "pair_free", "picture_free", "gallery_close", "hits_free", "attention_free", "pca_free"]
+    "destroy", "features_free", "pair_free", "picture_free", "gallery_close", "hits_free", "attention_free", "pca_free",
+    "matrix_free"]
 # fmt: on
 KINDS = {"p": PTR, "i": INT, "z": SIZE, "f": FLOAT, "d": DOUBLE}
 

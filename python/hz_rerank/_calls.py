@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._abi import INT, PTR, SIZE, ArgumentError, library
+from ._abi import INT, PTR, SIZE, ArgumentError, hz_matrix, library
 
 Array = NDArray[Any]
 PathLike = str | os.PathLike[str]
@@ -64,6 +64,21 @@ def copied(start: int | None, dtype: DTypeLike, *shape: int) -> Array:
     if start:
         c.memmove(array.ctypes.data, start, array.nbytes)
     return array
+
+
+def matrix(function: Any, *arguments: Any) -> Array:
+    """The hz_matrix that a call gives."""
+    given = hz_matrix.from_address(start := made(function, *arguments))
+    try:
+        return copied(given.values, "f4", given.rows, given.columns)
+    finally:
+        library.hz_matrix_free(start)
+
+
+def numbered(labels: Sequence[object], count: int) -> Array:
+    """A number for each of so many labels, and -1 for None."""
+    numbers: dict[object, int] = {None: -1}
+    return packed("labels", [numbers.setdefault(label, len(numbers)) for label in labels], "i4", count)
 
 
 def serialized(function: Any, start: int | None) -> bytes:

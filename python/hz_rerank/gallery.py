@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ._abi import INT, PTR, TEXT, ArgumentError, hz_hits, library
-from ._calls import MAX_INT, Array, Owner, PathLike, address, configuration, made, rebuilt, run, serialized, text
+from ._calls import MAX_INT, Array, Owner, PathLike, address, configuration, made, matrix, rebuilt, run, serialized, text
 from .entries import Entries, Entry
 from .features import Features
 from .handle import Handle
@@ -27,6 +27,23 @@ class Hit(NamedTuple):
     @property
     def verified(self) -> bool:
         return self.similarity > 0.6
+
+
+class Recognition(NamedTuple):
+    label: str | None
+    """None means unknown."""
+    hit: Hit | None
+    """The best verified entry with that label."""
+    confidence: float
+    credibility: float
+
+
+class Assessment(NamedTuple):
+    is_outlier: bool
+    duplicate: str | None
+    """The id of a copy under another label."""
+    box: tuple[float, ...] | None
+    """x1, y1, x2, y2 of the object."""
 
 
 def _texts(values: Sequence[str | None]) -> Any:
@@ -140,6 +157,25 @@ class Gallery(Owner):
         arguments = given.array, given.count, min(top_k, MAX_INT), c.byref(out)
         run(lambda: library.hz_gallery_search(self._address, *arguments), given.count, timeout)
         return _rows(out.value or 0)
+
+    def recognize(self, queries: Iterable[Entry], *, timeout: float | None = None) -> list[Recognition]:
+        """For each query, the label that its verified results vote for."""
+        given, out = Entries(queries), PTR()
+        figures = np.empty((2, given.count), "f4")
+        arguments = given.array, given.count, address(figures[0]), address(figures[1]), c.byref(out)
+        run(lambda: library.hz_gallery_recognize(self._address, *arguments), given.count, timeout)
+        best = [row[0] if row else None for row in _rows(out.value or 0)]
+        return [Recognition(hit and hit.label, hit, *own) for hit, own in zip(best, figures.T.tolist(), strict=True)]
+
+    def assess(self, *, timeout: float | None = None) -> dict[str, Assessment]:
+        """What geometry says of each entry's label, as `hz clean` does. It changes nothing."""
+        listed, rows = PTR(), list[Any]()
+        run(lambda: rows.extend(matrix(library.hz_gallery_assess, self._address, c.byref(listed)).tolist()), MAX_INT, timeout)
+        ids = [hit.id for hit in _rows(listed.value or 0)[0]]
+        return {
+            id: Assessment(bool(outlier), ids[int(copy)] if copy >= 0 else None, None if np.isnan(box[0]) else (*box,))
+            for id, (outlier, copy, *box) in zip(ids, rows, strict=True)
+        }
 
     def features(self, id: str) -> Features:
         return Features(made(library.hz_gallery_features, self._address, text(id)))

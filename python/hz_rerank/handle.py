@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._abi import DOUBLE, PTR, TEXT, hz_level, hz_pair, hz_picture, hz_result, library
-from ._calls import Array, Owner, address, configuration, copied, integer, made, packed, run, text
+from ._calls import Array, Owner, address, configuration, copied, integer, made, matrix, packed, run, text
 from .entries import Entries, Entry
 from .features import Features
 from .maps import Level
@@ -84,8 +84,17 @@ class Handle(Owner):
         library.hz_camera_set(self._address, *given.array)
         self._camera[:] = background, mask
 
-    def extract(self, entry: Entry) -> Features:
+    @property
+    def vocabulary(self) -> Array:
+        """A row for each word of the aggregation: its centre, then its IDF, or its variances and its weight."""
+        return matrix(library.hz_vocabulary_get, self._address)
+
+    def extract(self, entry: Entry, boxes: ArrayLike | None = None) -> Features:
+        """A regional aggregation takes a detector's `boxes`, each x1, y1, x2, y2 in pixels."""
         given = Entries([entry])
+        if boxes is not None:
+            boxes = packed("boxes", boxes, "f4", None, 4)
+            return Features(made(library.hz_regions_extract, self._address, given.array[0], address(boxes), len(boxes)))
         return Features(made(library.hz_extract, self._address, given.array[0]))
 
     def extract_all(self, entries: Iterable[Entry], *, timeout: float | None = None) -> list[Features]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import ctypes as c
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._abi import PTR, hz_pca_info, library
-from ._calls import Array, Owner, PathLike, address, copied, integer, made, packed, text
+from ._calls import Array, Owner, PathLike, address, copied, integer, made, numbered, packed, text
 
 
 class Pca(Owner):
@@ -35,6 +36,16 @@ class Pca(Owner):
         return cls._at(
             made(library.hz_pca_fit, address(rows), *rows.shape, integer("outputs", outputs), whitening, shrinkage)
         )
+
+    @classmethod
+    def supervised(
+        cls, rows: ArrayLike, outputs: int, *, labels: Sequence[object] | None = None, pairs: ArrayLike | None = None, shrinkage: float = 0.3
+    ) -> Pca:
+        """Whitens the differences between rows of one label, or between `pairs` of indices."""
+        rows, pairs = packed("rows", rows, "f4", None, None), packed("pairs", np.zeros((0, 2)) if pairs is None else pairs, "i4", None, 2)
+        classes = None if labels is None else numbered(labels, len(rows))
+        alike = address(classes), address(pairs), len(pairs)
+        return cls._at(made(library.hz_pca_supervise, address(rows), *rows.shape, integer("outputs", outputs), *alike, shrinkage))
 
     @classmethod
     def from_delf(

@@ -73,7 +73,9 @@ impl Aggregator<'_> {
     /// Gives built-in features the signature of a gallery image, unless they have it.
     pub fn sign(self, features: &Features) {
         // Not `get_or_init`, which would hold a lock while other threads are set to work.
-        if let Family::Sift { signature, .. } = &features.family && signature.get().is_none() {
+        if let Family::Sift { signature, .. } = &features.family
+            && signature.get().is_none()
+        {
             let all = self.aggregate(features, 1);
             _ = signature.set(Signature {
                 words: all.iter().map(|word| word.number).collect(),

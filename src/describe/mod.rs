@@ -1,19 +1,40 @@
-//! What is learned from descriptors and made of them: projections, the vocabulary, ASMK and pooling.
+//! What is learned from descriptors and made of them: projections, vocabularies, pooling, aggregation and compression.
 
+mod aggregation;
 pub(crate) mod asmk;
+mod channels;
+mod clusters;
 mod codebook;
 mod kmeans;
+mod leaders;
 mod pca;
 mod pooling;
 mod projection;
+mod quantiser;
+mod rows;
+mod search;
+#[cfg(feature = "toolbox")]
+mod sketch;
+mod summary;
 mod vocabulary;
 mod whitening;
 
+pub use aggregation::Aggregation;
+pub(crate) use channels::is_finite;
+pub use clusters::Mixture;
+pub(crate) use clusters::{kmeans, softmax};
 pub use codebook::Codebook;
+pub use leaders::Scored;
 pub use pca::{Pca, PcaOptions};
-pub use pooling::gem;
-pub(crate) use pooling::normalise;
+pub(crate) use pooling::{Focus, Pooler, gem, normalise};
+pub use pooling::{Pooling, PoolingOptions};
 pub(crate) use projection::{Projection, Scatter};
+pub(crate) use quantiser::CENTROIDS;
+pub use quantiser::Quantiser;
+pub use rows::Rows;
+pub(crate) use search::nearest_by_cosine;
+pub(crate) use summary::Summariser;
+pub use summary::{SummaryOptions, Whiten};
 pub(crate) use vocabulary::Vocabulary;
 pub use whitening::Whitening;
 

@@ -9,6 +9,8 @@ use crate::features::MAX_DIMENSIONS;
 
 /// The eigenvectors take a time that grows with the cube of the rows or of the dimensions, whichever are fewer.
 const MAX_RANK: usize = 4096;
+/// A supervised whitening looks at no more principal components than this, unless it is to keep more.
+const MAX_SPAN: usize = 512;
 /// Rows that are held as doubles at once.
 const BATCH: usize = 1024;
 
@@ -98,6 +100,60 @@ impl Pca {
             component *= if variance > noise { (variance + floor).powf(-whitening) / length } else { 0.0 };
         }
         Self::new(mean.mapv(|value| value as f32), components.mapv(|value| value as f32))
+    }
+
+    /// Whitens the differences within `pairs` of rows, then keeps the directions in which all rows differ most
+    /// (Radenović, Tolias and Chum, 2018). `shrinkage` times their mean variance is added to that of the differences.
+    pub fn fit_pairs(
+        rows: ArrayView2<f32>,
+        pairs: &[[usize; 2]],
+        dimensions: usize,
+        shrinkage: f64,
+    ) -> Result<Self> {
+        let (count, inputs) = rows.dim();
+        ensure!(
+            !pairs.is_empty(),
+            Argument,
+            "no two images share a label or are verified, so there is no pair to learn from"
+        );
+        let fault = pairs.iter().position(|pair| pair.iter().any(|&row| row >= count));
+        ensure!(
+            fault.is_none(),
+            Argument,
+            "pairs[{}] names a row past the {count} that there are",
+            fault.unwrap_or_default()
+        );
+        check_sizes(inputs, dimensions)?;
+        // Everything happens in the span of the rows, which for few rows is a far smaller space.
+        let span = Self::fit(
+            rows,
+            PcaOptions {
+                dimensions: inputs.min(count).min(MAX_SPAN).max(dimensions),
+                whitening: 0.0,
+                shrinkage,
+            },
+        )?;
+        let points = span.apply(rows.to_owned(), false)?.mapv(f64::from);
+        let mut within = Array2::zeros((points.ncols(), points.ncols()));
+        for batch in pairs.chunks(BATCH) {
+            let side = |which: usize| {
+                points.select(Axis(0), &batch.iter().map(|pair| pair[which]).collect::<Vec<_>>())
+            };
+            let differences = side(0) - side(1);
+            ndarray::linalg::general_mat_mul(
+                1.0 / pairs.len() as f64,
+                &differences.t(),
+                &differences,
+                1.0,
+                &mut within,
+            );
+        }
+        let (variances, directions) = leading(&within, points.ncols());
+        let floor = (shrinkage * variances.mean().unwrap_or_default()).max(1e-9 * variances[0]).max(1e-20);
+        let whitening = directions / (variances + floor).sqrt().insert_axis(Axis(1));
+        let whitened = points.dot(&whitening.t());
+        let rotation = leading(&whitened.t().dot(&whitened), dimensions).1;
+        Self::new(span.mean, rotation.dot(&whitening).mapv(|weight| weight as f32).dot(&span.matrix))
     }
 
     /// From DELF's parameters: the first `dimensions` rows of its projection, or all for `None`, whitened if

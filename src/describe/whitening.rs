@@ -39,7 +39,7 @@ impl Whitening {
 }
 
 /// Weights take half the room where that loses nothing.
-fn write(file: &mut Writer, pca: Option<&Pca>) {
+pub(super) fn write(file: &mut Writer, pca: Option<&Pca>) {
     let Some(Pca { mean, matrix }) = pca else { return file.count(0) };
     let halves = matrix.iter().all(|&weight| f16::from_f32(weight).to_f32() == weight);
     [matrix.nrows(), matrix.ncols(), if halves { 2 } else { 4 }]
@@ -49,7 +49,7 @@ fn write(file: &mut Writer, pca: Option<&Pca>) {
     matrix.iter().for_each(|&weight| if halves { file.one(f16::from_f32(weight)) } else { file.one(weight) });
 }
 
-fn read(file: &mut Reader) -> Result<Option<Pca>> {
+pub(super) fn read(file: &mut Reader) -> Result<Option<Pca>> {
     let outputs @ 1.. = file.count()? else { return Ok(None) };
     let (inputs, weight_bytes) = (file.count()?, file.count()?);
     let (mean, count) = (file.many::<f32>(inputs)?, outputs.saturating_mul(inputs));

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::files::Stamp;
 use crate::features::Features;
-use crate::process::PerProcess;
+use crate::process::Shared;
 
 /// What a slot and its stamp cost beside the features.
 const SLOT_BYTES: usize = 256;
@@ -44,19 +44,16 @@ pub(super) struct Origin {
 
 pub(super) struct Cache {
     budget: usize,
-    state: PerProcess<Mutex<State>>,
+    state: Shared<State>,
 }
 
 impl Cache {
     pub fn new(budget: usize) -> Self {
-        Self { budget, state: PerProcess::new(Mutex::default()) }
+        Self { budget, state: Shared::default() }
     }
 
     pub fn visit(&self) -> Visit<'_> {
-        // A forked child keeps its parent's features, unless another thread was at work on them.
-        let state = self
-            .state
-            .get(|parent| Mutex::new(parent.try_lock().map(|state| state.clone()).unwrap_or_default()));
+        let state = self.state.mutex();
         let mut visit = Visit { budget: self.budget, state, call: 0 };
         let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
         state.calls += 1;
@@ -120,7 +117,9 @@ impl Visit<'_> {
     fn idle_slots(&self, state: &State) -> Vec<(u64, u128)> {
         let slots = state.slots.iter().map(|(&hash, slot)| (slot.last_call, hash));
         let idle: Vec<_> = slots.filter(|&(last_call, _)| last_call < self.call).collect();
-        crate::order::sorted_by(&idle, |&(last_call, _)| (self.call - last_call).try_into().unwrap_or(u32::MAX))
+        crate::order::sorted_by(&idle, |&(last_call, _)| {
+            (self.call - last_call).try_into().unwrap_or(u32::MAX)
+        })
     }
 }
 

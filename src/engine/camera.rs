@@ -37,7 +37,7 @@ impl Engine {
     }
 }
 
-fn with_image<T>(
+pub(super) fn with_image<T>(
     name: &str,
     entry: Option<&Entry>,
     job: impl FnOnce(Option<&Image>) -> Result<T>,

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use crate::describe::{PoolingOptions, SummaryOptions};
 use crate::error::{Error, Result, check_range, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::image::{CameraOptions, PixelFormat};
-use crate::rank::{DelfOptions, VerifyOptions};
+use crate::rank::{DelfOptions, RerankOptions, VerifyOptions, VoteOptions};
 
 const MAX_THREADS: usize = 1024;
 
@@ -23,6 +24,12 @@ pub enum Profile {
     Hybrid,
     /// A network's local and global features, and the DELF rule.
     Delg,
+}
+
+impl Profile {
+    pub fn runs_network(self) -> bool {
+        matches!(self, Self::Hybrid | Self::Delg)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +51,14 @@ pub struct Config {
     pub dense: DenseOptions,
     pub network: NetworkOptions,
     pub onnx: OnnxOptions,
+    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    pub pooling: PoolingOptions,
+    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    pub summary: SummaryOptions,
+    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    pub rerank: RerankOptions,
+    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    pub vote: VoteOptions,
     pub camera: CameraOptions,
     /// Makes every untagged entry of the C ABI a frame of pixels in this layout.
     pub frames: Option<FrameLayout>,
@@ -99,6 +114,10 @@ impl Config {
                 NetworkOptions::default()
             },
             onnx: OnnxOptions::default(),
+            pooling: PoolingOptions::default(),
+            summary: SummaryOptions::default(),
+            rerank: RerankOptions::default(),
+            vote: VoteOptions::default(),
             camera: CameraOptions::default(),
             frames: None,
         }
@@ -125,8 +144,18 @@ impl Config {
             defaults.network.scales = vec![1.0];
         }
         let mut table = Table::try_from(&defaults).map_err(invalid)?;
-        overlay(&mut table, keys);
+        Self::overlay(&mut table, keys);
         table.try_into().map_err(invalid)
+    }
+
+    /// Lays keys over those of a table.
+    pub fn overlay(table: &mut Table, keys: Table) {
+        for (key, value) in keys {
+            match (table.get_mut(&key), value) {
+                (Some(Value::Table(section)), Value::Table(keys)) => section.extend(keys),
+                (_, value) => _ = table.insert(key, value),
+            }
+        }
     }
 
     /// Every key with its value.
@@ -134,7 +163,7 @@ impl Config {
         Table::try_from(self).map(|table| table.to_string()).map_err(invalid)
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub fn check(&self) -> Result<()> {
         check_range("threads", self.threads, 1..=MAX_THREADS)?;
         check_range("cache_mb", self.cache_mb, 0..=1 << 24)?;
         check_range("shortlist", self.shortlist, 0..=i32::MAX as usize)?;
@@ -145,9 +174,12 @@ impl Config {
         self.dense.check()?;
         self.network.check()?;
         self.onnx.check()?;
-        let is_idle = matches!(self.profile, Profile::Builtin | Profile::Compact);
+        self.pooling.check()?;
+        self.summary.check()?;
+        self.rerank.check()?;
+        self.vote.check()?;
         ensure!(
-            !is_idle
+            self.profile.runs_network()
                 || self.network.model == NetworkOptions::default().model
                     && self.onnx == OnnxOptions::default(),
             Config,
@@ -157,15 +189,6 @@ impl Config {
             format.span(width, height, stride).map_err(|cause| error!(Config, "frames: {cause}"))?;
         }
         Ok(())
-    }
-}
-
-pub(super) fn overlay(table: &mut Table, keys: Table) {
-    for (key, value) in keys {
-        match (table.get_mut(&key), value) {
-            (Some(Value::Table(section)), Value::Table(keys)) => section.extend(keys),
-            (_, value) => _ = table.insert(key, value),
-        }
     }
 }
 

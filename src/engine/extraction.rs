@@ -19,8 +19,8 @@ impl Engine {
     }
 
     /// The features of an image of this width and height, from the maps that the caller's network made of it.
-    pub fn extract_maps(&self, levels: &[Level], size: [usize; 2]) -> Result<Features> {
-        self.dense.extract(levels, size, &self.reduction)
+    pub fn extract_maps(&self, levels: &[Level], size: [usize; 2]) -> Result<Arc<Features>> {
+        self.summarised(self.dense.extract(levels, size, &self.reduction)?.into(), None)
     }
 
     #[cfg(not(feature = "network"))]
@@ -39,7 +39,7 @@ impl Engine {
                 self.sift.extract(workers, image, foreground, &self.codebook)
             }
             #[cfg(feature = "network")]
-            _ => self.extract_with_network(workers, image, foreground),
+            _ => self.extract_with_network(workers, image, foreground).map(|(features, _)| features),
             #[cfg(not(feature = "network"))]
             _ => Err(crate::error::error!(
                 Config,

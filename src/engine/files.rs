@@ -103,6 +103,11 @@ impl<'a> NewFile<'a> {
         Ok(Self { file: open().map_err(|error| unwritable(path, error))?, path })
     }
 
+    /// The same, but never in the place of a gallery file.
+    pub fn sparing(path: &'a Path) -> Result<Self> {
+        super::gallery::spare_gallery(path).and_then(|()| Self::new(path))
+    }
+
     pub fn commit(self, bytes: &[u8]) -> Result<()> {
         self.commit_with(|file| Ok(file.write_all(bytes)?))
     }

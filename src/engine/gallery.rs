@@ -16,8 +16,8 @@ use crate::features::{Features, Kind};
 #[cfg(feature = "store")]
 use crate::gallery::Sqlite;
 use crate::gallery::flat::{self, Export};
-use crate::gallery::{Addition, Item, Memory, Provenance, Setup, Snapshot, Store, View};
-use crate::rank::Hit;
+use crate::gallery::{Addition, Item, Memory, Provenance, Record, Setup, Snapshot, Store, View};
+use crate::rank::{Collection, Hit, Memo};
 use crate::workers::Workers;
 
 const FOREIGN: &str = if cfg!(feature = "store") {
@@ -51,13 +51,24 @@ pub struct Gallery {
     /// What errors call it.
     name: String,
     is_read_only: bool,
+    memo: Memo,
 }
 
 impl Gallery {
     /// An empty gallery in memory.
     pub fn new(engine: Arc<Engine>) -> Result<Self> {
-        let (setup, store) = (engine.setup()?, Box::new(Memory::new(Snapshot::default())));
-        Ok(Self { engine, setup, store, name: "the gallery".into(), is_read_only: false })
+        Ok(Self::of(engine.setup()?, engine, Memory::new(Snapshot::default())))
+    }
+
+    fn of(setup: Setup, engine: Arc<Engine>, store: impl Store + 'static) -> Self {
+        Self {
+            engine,
+            setup,
+            store: Box::new(store),
+            name: "the gallery".into(),
+            is_read_only: false,
+            memo: Memo::default(),
+        }
     }
 
     /// A gallery in memory that begins as an export, and reads it in place. `keys` are a configuration
@@ -70,13 +81,7 @@ impl Gallery {
             Format,
             "the gallery export is corrupt: its words are not its codebook's"
         );
-        Ok(Self {
-            engine: engine.into(),
-            setup,
-            store: Box::new(Memory::new(snapshot)),
-            name: "the gallery".into(),
-            is_read_only: false,
-        })
+        Ok(Self::of(setup, engine.into(), Memory::new(snapshot)))
     }
 
     /// Opens a gallery file or, for searches only, an export. With `create`, a file that is absent or empty
@@ -111,7 +116,7 @@ impl Gallery {
         }
         let Some((store, setup)) = opened? else { return Ok(None) };
         let engine = Engine::of_setup(&setup, keys)?.into();
-        Ok(Some(Self { engine, setup, store: Box::new(store), name: String::new(), is_read_only: false }))
+        Ok(Some(Self::of(setup, engine, store)))
     }
 
     #[cfg(not(feature = "store"))]
@@ -224,11 +229,14 @@ impl Gallery {
         known: Option<Provenance>,
     ) -> Result<Option<Addition>> {
         item.check()?;
-        let Some((features, provenance)) = resolver.unless_known(workers, entry, known)? else {
+        let Some((mut features, provenance)) = resolver.unless_known(workers, entry, known)? else {
             return Ok(None);
         };
         features.kind().check_codebook(self.engine.codebook.hash)?;
         self.engine.sign(workers, &features);
+        if !features.code().is_empty() && !features.global.is_empty() {
+            Arc::make_mut(&mut features).global = Vec::new();
+        }
         Ok(Some(Addition { item: item.clone(), features, provenance }))
     }
 
@@ -246,14 +254,35 @@ impl Gallery {
         engine.pool.run(|workers| {
             let resolver = Resolver::new(engine);
             each(workers, "query", queries, |workers, _, entry| {
-                let (query, view) = (engine.query(workers, &resolver, entry)?, self.view()?);
-                let records = &view.snapshot.records;
-                let features =
-                    |index: usize| view.features(&records[index]).map_err(|error| error.about(&self.name));
-                let hits = engine.search(workers, &query, &*view.snapshot, features, top_k)?;
-                Ok(hits.into_iter().map(|hit| Found { item: records[hit.index].item.clone(), hit }).collect())
+                let query = engine.query(workers, &resolver, entry)?;
+                self.with_collection(|collection, records| {
+                    let hits = engine.search(workers, &query, collection, top_k)?;
+                    Ok(hits
+                        .into_iter()
+                        .map(|hit| Found { item: records[hit.index].item.clone(), hit })
+                        .collect())
+                })
             })
         })
+    }
+
+    /// Runs a job on the entries as they are now.
+    pub(super) fn with_collection<T>(
+        &self,
+        job: impl FnOnce(Collection, &[Arc<Record>]) -> Result<T>,
+    ) -> Result<T> {
+        let view = self.view()?;
+        let records = &view.snapshot.records;
+        let features = |index: usize| view.features(&records[index]).map_err(|error| error.about(&self.name));
+        job(
+            Collection {
+                rules: self.engine.rules(),
+                candidates: &*view.snapshot,
+                features: &features,
+                memo: &self.memo,
+            },
+            records,
+        )
     }
 
     /// The features of the entry with an id.

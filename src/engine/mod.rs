@@ -1,5 +1,6 @@
 //! What a handle is: a configuration, an extractor with its codebook, threads and a cache.
 
+mod arrays;
 mod batch;
 mod cache;
 mod camera;
@@ -11,6 +12,7 @@ mod files;
 mod gallery;
 #[cfg(feature = "hub")]
 mod hub;
+mod labels;
 #[cfg(feature = "network")]
 mod models;
 #[cfg(feature = "codecs")]
@@ -18,7 +20,9 @@ mod pictures;
 mod ranking;
 mod resolve;
 mod setup;
+mod summary;
 mod train;
+mod variants;
 #[cfg(feature = "network")]
 mod whiten;
 
@@ -30,10 +34,13 @@ pub use entry::Entry;
 pub use files::NewFile;
 pub(crate) use files::load;
 pub use gallery::{Enrolled, Found, Gallery};
+pub use labels::{Recognised, number_labels};
 pub use ranking::Shortlist;
+pub(crate) use summary::pairs_within;
+pub use variants::Variants;
 
-use crate::describe::{Codebook, Whitening};
-use crate::error::Result;
+use crate::describe::{Codebook, Summariser, Whitening};
+use crate::error::{Result, ensure};
 use crate::extract::dense::Attention;
 use crate::extract::{Dense, Reduction, Sift};
 use crate::simd::Cpu;
@@ -47,6 +54,9 @@ pub struct Engine {
     files: Files,
     cpu: Cpu,
     codebook: Codebook,
+    summariser: Option<Summariser>,
+    /// The file of the codebook of local features, which a summary codebook has inside it.
+    inner_codebook: bytes::Bytes,
     sift: Sift,
     dense: Dense,
     /// The codebook of a network's descriptors, if the configuration names one.
@@ -56,6 +66,8 @@ pub struct Engine {
     mount: camera::Mount,
     pool: Pool,
     cache: Cache,
+    /// The graph of the gallery that re-rank calls pass.
+    memo: crate::rank::Memo,
     /// Nanoseconds spent on shortlists and on verification.
     clocks: [AtomicU64; 2],
 }
@@ -65,14 +77,27 @@ impl Engine {
         Files::named_by(&config).and_then(|files| Self::with_files(config, files))
     }
 
-    fn with_files(config: Config, files: Files) -> Result<Self> {
+    fn with_files(mut config: Config, files: Files) -> Result<Self> {
         config.check()?;
         let cpu = Cpu::choose()?;
         let blame = |key, path: &Option<std::path::PathBuf>, error: crate::Error| match path {
             Some(path) => Entry::Path(path).blame(key, error),
             None => error.about(key),
         };
-        let (codebook, reduction) = match &files.codebook[..] {
+        let (mut summariser, mut inner_codebook) = (None, files.codebook.clone());
+        if Summariser::is_file(&files.codebook) {
+            ensure!(crate::TOOLBOX, Config, "a summary codebook needs a build with the feature toolbox");
+            let (learned, inner) = Summariser::from_bytes(&files.codebook)
+                .map_err(|error| blame("codebook", &config.codebook, error))?;
+            ensure!(
+                !config.summary.are_set() || config.summary == learned.options,
+                Config,
+                "the codebook was learned under another [summary]; leave those keys out, or learn a new one"
+            );
+            (config.summary, inner_codebook) = (learned.options, files.codebook.slice_ref(inner));
+            summariser = Some(learned);
+        }
+        let (codebook, reduction) = match &inner_codebook[..] {
             [] => (Codebook::builtin_file(), Ok(Reduction::default())),
             pca if Whitening::is_file(pca) => {
                 (Codebook::builtin_file(), Whitening::from_bytes(pca).map(Reduction::new))
@@ -96,10 +121,13 @@ impl Engine {
         let engine = Self {
             cpu,
             codebook,
+            summariser,
+            inner_codebook,
+            memo: Default::default(),
             files,
             sift: Sift::new(cpu, config.extract.clone()),
-            dense: Dense { options, max_features, attention },
-            reduction,
+            dense: Dense { cpu, options, pooling: config.pooling.clone(), max_features, attention },
+            reduction: reduction.under(&config.pooling),
             #[cfg(feature = "network")]
             network: models::Lazy::default(),
             mount: camera::Mount::default(),
@@ -120,7 +148,7 @@ impl Engine {
 
     /// Whether images go through a network, which looks at their chroma planes too.
     pub(crate) fn sees_colour(&self) -> bool {
-        matches!(self.config.profile, Profile::Hybrid | Profile::Delg)
+        self.config.profile.runs_network()
     }
 
     fn words(&self) -> usize {

@@ -1,17 +1,20 @@
 //! A handle's network: found, loaded once, and paired with its codebook.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
+use super::batch::each;
+use super::camera::with_image;
 use super::files::OpenFile;
-use super::{Config, Engine, Profile};
-use crate::describe::Whitening;
+use super::{Config, Engine, Entry, Profile};
+use crate::describe::{PoolingOptions, Whitening};
 use crate::error::{Result, ensure, error};
+use crate::extract::dense::Harvest;
 use crate::extract::{Network, NetworkOptions, ReceptiveField, Reduction, apart};
 use crate::features::{Features, Space};
 use crate::image::{Foreground, Image};
-use crate::process::PerProcess;
+use crate::process::Shared;
 use crate::workers::Workers;
 
 pub(super) const WEIGHTS_FILE: &str = "model.safetensors";
@@ -26,21 +29,7 @@ pub(super) struct Loaded {
 }
 
 /// A failure is not kept, so that a later call tries again.
-pub(super) struct Lazy(PerProcess<Mutex<Option<Arc<Loaded>>>>);
-
-impl Default for Lazy {
-    fn default() -> Self {
-        Self(PerProcess::new(Mutex::default()))
-    }
-}
-
-impl Lazy {
-    fn slot(&self) -> std::sync::MutexGuard<'_, Option<Arc<Loaded>>> {
-        let inherit =
-            |parent: &Mutex<Option<_>>| Mutex::new(parent.try_lock().ok().and_then(|slot| slot.clone()));
-        self.0.get(inherit).lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
+pub(super) type Lazy = Shared<Option<Arc<Loaded>>>;
 
 impl Engine {
     /// Loads the network now, so that a fault in it shows at once. Under `delg` with nothing said of a
@@ -52,7 +41,7 @@ impl Engine {
     }
 
     pub(super) fn loaded(&self) -> Result<Arc<Loaded>> {
-        let mut slot = self.network.slot();
+        let mut slot = self.network.lock();
         if let Some(loaded) = &*slot {
             return Ok(loaded.clone());
         }
@@ -64,49 +53,85 @@ impl Engine {
     }
 
     fn load(&self) -> Result<Loaded> {
-        let Config { network: options, onnx, dense, profile, .. } = &self.config;
+        let Config { network: options, onnx, dense, profile, pooling, .. } = &self.config;
         let (path, local) = (locate(options)?, *profile == Profile::Delg);
         let network = OpenFile::new(&path).and_then(OpenFile::read).and_then(|bytes| match is_onnx(&path) {
             true => Network::onnx((&path, &bytes), (onnx, dense.field()), options, local),
-            false => Network::builtin(&bytes, options, local),
+            false => Network::builtin(&bytes, options, local, pooling.layers),
         });
         let network = network
             .map_err(|error| if path == options.model { error } else { error.about(path.display()) })?;
 
-        let mut reduction = self.reduction.clone();
+        let (wanted, found) = (pooling.layers, network.layers());
+        ensure!(
+            wanted == found,
+            Config,
+            "pooling.layers is {wanted}, and this network gives {found}; only a ResNet gives more than one"
+        );
+        Ok(Loaded { reduction: self.reduction_for(&network, pooling)?, network })
+    }
+
+    pub(super) fn reduction_for(&self, network: &Network, pooling: &PoolingOptions) -> Result<Reduction> {
+        let (dense, mut reduction) = (&self.config.dense, self.reduction.clone());
         ensure!(
             reduction.whitening.network.is_none_or(|learned| learned == network.weights),
             Config,
             "the codebook was learned from another network or stage; run `hz codebook` under this configuration"
         );
         if reduction.whitening == Whitening::default() {
-            let mut builtin = builtin_for(&network)?;
+            let mut builtin = builtin_for(network, pooling)?;
             builtin.local = builtin.local.and_then(|pca| pca.leading(dense.dimensions));
             if builtin.local.is_some() {
                 reduction = Reduction::new(builtin);
             }
         }
         reduction.space = Space { weights: network.weights, ..reduction.space };
-        Ok(Loaded { network, reduction })
+        Ok(reduction.under(pooling))
     }
 
-    /// The features of profile `delg` or `hybrid`.
+    /// The features of profile `delg` or `hybrid`, and the maps that their global descriptor was pooled from.
     pub(super) fn extract_with_network(
         &self,
         workers: Workers,
         image: &Image,
         foreground: Option<&Foreground>,
-    ) -> Result<Features> {
+    ) -> Result<(Features, Harvest<'_>)> {
         let Loaded { network, reduction } = &*self.loaded()?;
-        let mut harvest = network.harvest(self.cpu, workers, image, &self.dense, false)?;
+        let mut harvest =
+            network.harvest(self.cpu, workers, image, &self.dense, !self.config.pooling.is_default())?;
         if self.config.profile == Profile::Delg {
             harvest.drop(0, |point, scale| {
                 foreground.is_some_and(|view| !view.holds(point, scale * network.field().stride as f32))
             });
-            return harvest.features(reduction);
+            return Ok((harvest.features(reduction)?, harvest));
         }
-        let features = self.sift.extract(workers, image, foreground, &self.codebook)?;
-        Ok(Features { global: harvest.global(reduction)?, network: Some(reduction.space), ..features })
+        let (features, global) = (
+            self.sift.extract(workers, image, foreground, &self.codebook)?,
+            harvest.global(self.dense.pooler(), reduction)?,
+        );
+        Ok((Features { global, network: Some(reduction.space), ..features }, harvest))
+    }
+
+    /// What `job` makes of each image's features and maps. `progress` hears of each that is done.
+    pub(super) fn each_harvest<T: Send>(
+        &self,
+        entries: &[Entry],
+        progress: impl Fn() + Sync,
+        job: impl Fn(Features, Harvest) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        let camera = self.mount.camera();
+        let of_image = |workers, image: Option<&Image>| {
+            let image = image.expect("there is an entry");
+            let foreground =
+                camera.as_ref().map(|camera| camera.view(self.cpu, image)).transpose()?.flatten();
+            let (features, harvest) = self.extract_with_network(workers, image, foreground.as_ref())?;
+            job(features, harvest).inspect(|_| progress())
+        };
+        self.pool.run(|workers| {
+            each(workers, "batch", entries, |workers, _, entry| {
+                with_image("image", Some(entry), |image| of_image(workers, image))
+            })
+        })
     }
 
     /// What each cell of the configured network's map sees.
@@ -123,14 +148,15 @@ impl Engine {
 
     /// The time spent inside the network. Images that ran side by side each count in full.
     pub fn time_in_network(&self) -> Duration {
-        self.network.slot().as_ref().map(|loaded| loaded.network.runtime.time_spent()).unwrap_or_default()
+        self.network.lock().as_ref().map(|loaded| loaded.network.runtime.time_spent()).unwrap_or_default()
     }
 }
 
-/// Empty for any network but the default.
-pub(super) fn builtin_for(network: &Network) -> Result<Whitening> {
-    Whitening::from_bytes(BUILTIN)
-        .map(|builtin| if builtin.network == Some(network.weights) { builtin } else { Whitening::default() })
+/// Empty for any network but the default. Its whitening is of the default pooling.
+pub(super) fn builtin_for(network: &Network, pooling: &PoolingOptions) -> Result<Whitening> {
+    let mut builtin = Whitening::from_bytes(BUILTIN)?;
+    builtin.global = builtin.global.filter(|_| pooling.is_default());
+    Ok(if builtin.network == Some(network.weights) { builtin } else { Whitening::default() })
 }
 
 fn is_onnx(path: &Path) -> bool {

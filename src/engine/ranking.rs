@@ -1,6 +1,5 @@
 //! An engine's ways to rank a gallery and to verify a pair.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -10,7 +9,7 @@ use super::{Engine, Entry};
 use crate::describe::asmk::Aggregator;
 use crate::error::{Result, ensure};
 use crate::features::Features;
-use crate::rank::{self, Candidates, Hit, PairReport, Query, Scan, Scores, Verifier};
+use crate::rank::{self, Chain, Collection, Graph, Hit, PairReport, Query, Rules, Scan, Scores};
 use crate::workers::Workers;
 
 const SHORTLIST: usize = 0;
@@ -49,9 +48,10 @@ impl Engine {
                 || prepare(workers, first_query),
             );
             let scan = scan?;
-            let search = |workers, query: &Query| {
-                self.search(workers, query, &scan, |index| Ok(scan.gallery[index].clone()), top_k)
-            };
+            let features = |index: usize| Ok(scan.gallery[index].clone());
+            let collection =
+                Collection { rules: self.rules(), candidates: &scan, features: &features, memo: &self.memo };
+            let search = |workers, query: &Query| self.search(workers, query, collection, top_k);
             each(workers, "query", queries, |workers, place, entry| match place {
                 0 => search(workers, first_query.as_ref().map_err(Clone::clone)?),
                 _ => search(workers, &prepare(workers, entry)?),
@@ -61,36 +61,40 @@ impl Engine {
 
     /// Gives built-in features of this codebook the signature that a file may have lacked.
     pub(super) fn sign(&self, workers: Workers, features: &Features) {
-        if features.kind().check_codebook(self.codebook.hash).is_ok() {
+        if self.rules().uses_words() && features.kind().check_codebook(self.codebook.hash).is_ok() {
             Aggregator { cpu: self.cpu, workers, vocabulary: &self.codebook.vocabulary }.sign(features);
         }
     }
 
     pub(super) fn query(&self, workers: Workers, resolver: &Resolver, entry: &Entry) -> Result<Query> {
         let features = resolver.query(workers, entry)?;
-        self.timed(SHORTLIST, || Query::new(self.cpu, workers, &self.codebook, features))
+        self.timed(SHORTLIST, || self.rules().query(workers, features))
     }
 
-    /// `features` is asked only for the candidates on the shortlist.
     pub(super) fn search(
         &self,
         workers: Workers,
         query: &Query,
-        candidates: &impl Candidates,
-        features: impl Fn(usize) -> Result<Arc<Features>> + Sync,
+        collection: Collection,
         top_k: usize,
     ) -> Result<Vec<Hit>> {
+        let Collection { rules, candidates, features, .. } = collection;
         let (scores, verifier) = workers.join(
-            || {
-                self.timed(SHORTLIST, || {
-                    query.scores(self.cpu, workers, candidates, self.config.global_weight as f32)
-                })
-            },
-            || self.verifier(&query.features),
+            || self.timed(SHORTLIST, || rules.scores(workers, query, candidates)),
+            || rules.verifier(&query.features),
         );
-        let scores = scores?;
+        let (mut scores, mut known) = (scores?, None);
+        if crate::TOOLBOX && !rules.rerank.stages.is_empty() {
+            let graph = Graph::new(collection);
+            let mut chain = Chain::new(&graph, workers, &query.features, &verifier);
+            scores = self.timed(SHORTLIST, || chain.run(scores))?;
+            known = Some(chain.verdicts);
+        }
         let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
-        let verify = |candidate: usize| verifier.verdict(&*features(candidate)?);
+        let verify = |candidate: usize| match known.as_ref().and_then(|known| known.get(&candidate)) {
+            Some(&verdict) => Ok(verdict),
+            None => verifier.verdict(&*features(candidate)?),
+        };
         self.timed(VERIFICATION, || {
             rank::rank(workers, &scores, shortlist.as_deref(), top_k, &verifier, verify)
         })
@@ -106,6 +110,11 @@ impl Engine {
         shortlist: Shortlist,
         top_k: usize,
     ) -> Result<Vec<Hit>> {
+        ensure!(
+            self.config.rerank.stages.is_empty(),
+            Config,
+            "rerank.stages need the whole gallery, and cannot work on a caller's own shortlist"
+        );
         let scores = shortlist.scores.map_or_else(|| vec![0.0; gallery_size], <[f32]>::to_vec);
         ensure!(
             scores.len() == gallery_size,
@@ -129,7 +138,7 @@ impl Engine {
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
             let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
-            let verifier = self.verifier(&query);
+            let verifier = self.rules().verifier(&query);
             rank::rank(workers, &scores, chosen.as_deref(), top_k, &verifier, |index| {
                 let entry = entry_at(index)?;
                 let verdict = resolver
@@ -147,12 +156,22 @@ impl Engine {
             let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
             let gallery =
                 resolver.gallery(workers, gallery).map_err(|error| gallery.blame("gallery", error))?;
-            self.verifier(&query).report(&gallery)
+            self.rules().verifier(&query).report(&gallery)
         })
     }
 
-    fn verifier<'a>(&'a self, query: &'a Features) -> Verifier<'a> {
-        Verifier::new(self.cpu, &self.config.verify, &self.config.delf, query)
+    pub(super) fn rules(&self) -> Rules<'_> {
+        let super::Config { global_weight, verify, delf, rerank, .. } = &self.config;
+        let (codebook, summariser) = (&self.codebook, self.summariser.as_ref());
+        Rules {
+            cpu: self.cpu,
+            codebook,
+            summariser,
+            global_weight: *global_weight as f32,
+            verify,
+            delf,
+            rerank,
+        }
     }
 
     fn timed<T>(&self, clock: usize, job: impl FnOnce() -> T) -> T {

@@ -89,13 +89,17 @@ impl<'a> Resolver<'a> {
         let camera = self.camera.as_ref().map_or(0, |camera| camera.hash);
         let (bytes, encoded);
         let (image, stamp) = match entry {
-            Entry::Features(features) => return by_content(None, &|| Ok(features.clone())),
+            Entry::Features(features) => {
+                return by_content(None, &|| self.engine.summarised(features.clone(), None));
+            }
             Entry::Image(image) => (image, None),
             // Two files make this entry, so no one stamp can stand for it.
             Entry::Path(path) if delf::is_delf(path) => {
                 let [local, global] = delf::read(path)?;
                 let origin = Origin { hash: delf_hash(&local, &global), stamp: None };
-                return by_content(Some(origin), &|| Features::from_delf(&local, &global).map(Arc::new));
+                return by_content(Some(origin), &|| {
+                    self.engine.summarised(Features::from_delf(&local, &global)?.into(), None)
+                });
             }
             Entry::Path(path) => {
                 let file = OpenFile::new(path)?;
@@ -109,7 +113,7 @@ impl<'a> Resolver<'a> {
             }
         };
         by_content(Some(Origin { hash: content_hash(image) ^ u128::from(camera), stamp }), &|| {
-            self.features(workers, image).map(Arc::new)
+            self.engine.summarised(self.features(workers, image)?.into(), None)
         })
     }
 

@@ -4,9 +4,9 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::config::{invalid, overlay};
+use super::config::invalid;
 use super::{Config, Engine, Profile, load};
-use crate::describe::Codebook;
+use crate::describe::{Codebook, PoolingOptions};
 use crate::error::{Result, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::gallery::Setup;
@@ -14,6 +14,7 @@ use crate::gallery::Setup;
 const VERSION: u32 = 1;
 
 /// The files that a configuration names, or a gallery carries; empty for none.
+#[derive(Clone)]
 pub(super) struct Files {
     pub codebook: Bytes,
     pub attention: Bytes,
@@ -48,15 +49,19 @@ struct Settings {
     dense: DenseOptions,
     network: NetworkOptions,
     onnx: OnnxOptions,
+    #[cfg_attr(feature = "toolbox", serde(default, skip_serializing_if = "PoolingOptions::is_default"))]
+    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    pooling: PoolingOptions,
 }
 
 impl Settings {
     /// Without the paths of what the gallery holds itself, or of what belongs to one machine.
     fn table_of(config: &Config) -> Result<Table> {
-        let Config { profile, extract, mut dense, mut network, onnx, .. } = config.clone();
+        let Config { profile, extract, mut dense, mut network, onnx, pooling, .. } = config.clone();
         (dense.attention, network.cache_dir) = (None, None);
         network.model = network.model.canonicalize().unwrap_or(network.model);
-        Table::try_from(Self { version: VERSION, profile, extract, dense, network, onnx }).map_err(invalid)
+        Table::try_from(Self { version: VERSION, profile, extract, dense, network, onnx, pooling })
+            .map_err(invalid)
     }
 }
 
@@ -82,7 +87,7 @@ impl Engine {
         let stored =
             Table::try_from(table.clone().try_into::<Settings>().map_err(unreadable)?).map_err(invalid)?;
         table.remove("version");
-        overlay(&mut table, keys);
+        Config::overlay(&mut table, keys);
         let config = Config::from_table(table)?;
         if let Some((key, ours, theirs)) = difference(&stored, &Settings::table_of(&config)?) {
             return Err(error!(

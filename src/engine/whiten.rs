@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, Array3, Axis, s};
 
 use super::train::{read, sample};
 use super::{Engine, Profile};
@@ -32,11 +32,14 @@ impl Engine {
         let whitens = images.len() >= MIN_IMAGES_TO_WHITEN;
         let (network, images) = (&self.loaded()?.network, sample(images, MAX_IMAGES));
         let describe = |workers, image: &Image| {
-            let harvest = network.harvest(self.cpu, workers, image, &self.dense, whitens)?;
+            let mut harvest =
+                network.harvest(self.cpu, workers, image, &self.dense, !self.config.pooling.is_default())?;
+            harvest.maps =
+                harvest.maps.iter().filter(|_| whitens).flat_map(|layers| with_regions(layers)).collect();
             let rows = harvest.chosen().1;
             let step = (rows.nrows() * images.len()).div_ceil(LOCAL_ROWS).max(1);
             let globals =
-                harvest.globals.into_iter().filter(|_| whitens).map(|global| global.insert_axis(Axis(0)));
+                harvest.globals(self.dense.pooler())?.into_iter().map(|global| global.insert_axis(Axis(0)));
             Ok((rows.slice(s![..;step, ..]).to_owned(), globals.collect::<Vec<_>>()))
         };
         let parts = self.pool.run(|workers| {
@@ -55,7 +58,8 @@ impl Engine {
         })?;
         let (local, global) = (local?, global?);
         ensure!(local.is_some() || global.is_some(), Argument, "the images have no features");
-        let global = if whitens { global } else { super::models::builtin_for(network)?.global };
+        let global =
+            if whitens { global } else { super::models::builtin_for(network, &self.config.pooling)?.global };
         Ok(Whitening { local, global, network: Some(network.weights) })
     }
 }
@@ -70,4 +74,17 @@ fn fit(parts: Vec<Array2<f32>>, options: PcaOptions) -> Result<Option<Pca>> {
     rows.outer_iter_mut().for_each(normalise);
     let dimensions = options.dimensions.min(rows.ncols());
     Pca::fit(rows.view(), PcaOptions { dimensions, ..options }).map(|pca| Some(pca.rounded()))
+}
+
+/// One scale's maps, and four overlapping parts of them, which give a PCA more to learn from.
+fn with_regions(layers: &[Array3<f32>]) -> Vec<Vec<Array3<f32>>> {
+    let part = |side: usize, which: usize| if which == 0 { 0..side - side / 3 } else { side / 3..side };
+    let region = |at: usize| {
+        let of_map = |map: &Array3<f32>| {
+            map.slice(s![part(map.dim().0, at / 2), part(map.dim().1, at % 2), ..]).to_owned()
+        };
+        layers.iter().map(of_map).collect()
+    };
+    let count = if layers.iter().all(|map| map.dim().0.min(map.dim().1) >= 3) { 4 } else { 0 };
+    [layers.to_vec()].into_iter().chain((0..count).map(region)).collect()
 }

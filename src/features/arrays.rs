@@ -117,6 +117,7 @@ impl Features {
             codes,
             global: arrays.global.to_vec(),
             network: None,
+            summary: None,
         };
         features.check_keypoints()?;
         Ok(features)

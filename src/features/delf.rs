@@ -122,6 +122,11 @@ impl Features {
         let Family::Float(Floats { values, .. }) = &self.family else {
             return Err(error!(Incompatible, "a DELF file holds float descriptors, not {}", self.kind()));
         };
+        crate::error::ensure!(
+            self.summary.is_none(),
+            Incompatible,
+            "a DELF file cannot hold a summary; extract without that codebook"
+        );
         let mut local = Vec::new();
         for (index, (keypoint, row)) in
             self.keypoints.iter().zip(values.chunks(self.codes.dimensions())).enumerate()

@@ -4,12 +4,12 @@ use std::sync::OnceLock;
 
 use super::container::{Container, Reader, Writer};
 use super::kind::{BINARY, FLOAT, SIFT};
-use super::{Arrays, Descriptors, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
+use super::{Arrays, Descriptors, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature, Summary};
 use crate::error::Result;
 use crate::image::Extent;
 use crate::simd::Codes;
 
-const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 2 };
+const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 3 };
 
 impl Features {
     /// Whether `bytes` begin as a features file does.
@@ -32,8 +32,12 @@ impl Features {
     }
 
     fn write(&self, signature: &Signature) -> Vec<u8> {
-        // Version 2 adds nothing to a caller's own features, so older libraries get a file that they can read.
-        let version = 1 + u32::from(self.is_builtin() || self.network.is_some());
+        // The oldest version that holds them, so that older libraries get a file that they can read.
+        let version = if self.summary.is_some() {
+            3
+        } else {
+            1 + u32::from(self.is_builtin() || self.network.is_some())
+        };
         Container { version, ..FILE }.seal(|file| {
             file.count(self.len());
             file.count(self.codes.dimensions());
@@ -63,6 +67,10 @@ impl Features {
                 file.one(u8::from(self.network.is_some()));
                 file.many(self.network.as_slice());
             }
+            if let Some(Summary { codebook, code }) = &self.summary {
+                file.one(*codebook);
+                file.text(code);
+            }
         })
     }
 
@@ -88,10 +96,25 @@ impl Features {
             _ => return Err(file.corrupt("its descriptors are of no known kind")),
         };
         let network = (file.version >= 2 && file.one::<u8>()? != 0).then(|| file.one()).transpose()?;
+        let summary = if file.version >= 3 {
+            Some(Summary { codebook: file.one()?, code: file.text()?.to_vec() })
+        } else {
+            None
+        };
         file.finish()?;
         let (has_scales, has_angles) = (has_scales != 0, has_angles != 0);
-        let features =
-            Self { extent, keypoints, has_scales, has_angles, strengths, family, codes, global, network };
+        let features = Self {
+            extent,
+            keypoints,
+            has_scales,
+            has_angles,
+            strengths,
+            family,
+            codes,
+            global,
+            network,
+            summary,
+        };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)
     }

@@ -9,6 +9,10 @@ pub(super) const SIFT: u8 = 0;
 pub(super) const FLOAT: u8 = 1;
 pub(super) const BINARY: u8 = 2;
 
+/// This library made the global descriptor or the float ones.
+const HAS_SPACE: u8 = 1;
+const HAS_CODE: u8 = 2;
+
 /// What decides the meaning of a network's descriptors, as hashes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -30,7 +34,8 @@ pub(crate) struct Kind {
     /// 0 where there are no features.
     dimensions: u16,
     family: u8,
-    from_network: u8,
+    /// [`HAS_SPACE`] and [`HAS_CODE`].
+    flags: u8,
 }
 
 impl Features {
@@ -40,13 +45,16 @@ impl Features {
             Family::Float(_) => (FLOAT, 0),
             Family::Binary(_) => (BINARY, 0),
         };
+        let (mut space, has_space) =
+            (self.network.unwrap_or_default(), self.network.is_some() || self.summary.is_some());
+        space.codebook ^= self.summary.as_ref().map_or(0, |summary| summary.codebook);
         Kind {
             codebook,
-            space: self.network.unwrap_or_default(),
+            space,
             global: self.global.len() as u32,
             dimensions: if self.is_empty() { 0 } else { self.codes.dimensions() as u16 },
             family,
-            from_network: self.network.is_some().into(),
+            flags: u8::from(has_space) * HAS_SPACE + u8::from(!self.code().is_empty()) * HAS_CODE,
         }
     }
 
@@ -67,7 +75,11 @@ impl Kind {
 
     /// A blank image gets no global descriptor from a network, and must not cost the others theirs.
     pub fn has_global(self) -> bool {
-        self.global > 0 || self.dimensions == 0 && self.from_network != 0
+        self.global > 0 || self.dimensions == 0 && self.flags & HAS_SPACE != 0
+    }
+
+    pub fn has_code(self) -> bool {
+        self.flags & HAS_CODE != 0
     }
 
     /// Refuses built-in features whose words are not those of this codebook.
@@ -90,7 +102,7 @@ impl Kind {
             Incompatible,
             "{self} cannot be compared with {other}"
         );
-        if self.from_network != 0 && other.from_network != 0 {
+        if self.flags & other.flags & HAS_SPACE != 0 {
             let same_weights = agree(self.space.weights, other.space.weights);
             let different = if same_weights { "codebooks" } else { "networks" };
             ensure!(

@@ -85,6 +85,15 @@ pub struct Features {
     pub(crate) global: Vec<f32>,
     /// Present if this library made the global descriptor, or float ones, from a network's output.
     pub(crate) network: Option<Space>,
+    /// Present if a summary codebook has made the global descriptor, or a code in its place.
+    pub(crate) summary: Option<Summary>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Summary {
+    pub codebook: u64,
+    /// A quantiser's code of the global descriptor, or the signs of words; otherwise empty.
+    pub code: Vec<u8>,
 }
 
 impl Features {
@@ -111,6 +120,31 @@ impl Features {
         [0..split, split..self.len()]
     }
 
+    pub(crate) fn code(&self) -> &[u8] {
+        self.summary.as_ref().map_or(&[], |summary| &summary.code)
+    }
+
+    /// What a gallery's shortlist reads of them.
+    pub fn summary_bytes(&self) -> usize {
+        6 * self.signature().map_or(0, |signature| signature.words.len())
+            + if self.code().is_empty() { size_of_val(&*self.global) } else { self.code().len() }
+    }
+
+    /// A hash of what matching and scoring look at.
+    pub(crate) fn fingerprint(&self) -> u64 {
+        let floats = if let Family::Float(floats) = &self.family { &floats.values[..] } else { &[] };
+        let parts = [
+            bytemuck::bytes_of(&self.extent),
+            &[self.has_scales.into(), self.has_angles.into(), self.network.is_some().into()],
+            bytemuck::cast_slice(&self.keypoints),
+            bytemuck::cast_slice(self.codes.padded()),
+            bytemuck::cast_slice(floats),
+            bytemuck::cast_slice(&self.global),
+            self.code(),
+        ];
+        parts.into_iter().fold(0, twox_hash::XxHash3_64::oneshot_with_seed)
+    }
+
     pub(crate) fn is_builtin(&self) -> bool {
         matches!(self.family, Family::Sift { .. })
     }
@@ -132,6 +166,7 @@ impl Features {
             + self.codes.bytes()
             + size_of_val(&*self.global)
             + size_of_val(&*self.strengths)
+            + self.code().len()
     }
 
     /// If it has been worked out.

@@ -25,7 +25,7 @@ impl Object for hz_gallery {
     type Value = Gallery;
 }
 
-unsafe fn open<'a>(gallery: *const hz_gallery) -> Result<&'a Gallery> {
+pub(super) unsafe fn open<'a>(gallery: *const hz_gallery) -> Result<&'a Gallery> {
     unsafe { hz_gallery::open("gallery", gallery) }
 }
 

@@ -158,7 +158,8 @@ pub unsafe extern "C" fn hz_maps_extract(
 pub unsafe extern "C" fn hz_gem_pool(map: *const hz_map, power: f32, pooled: *mut f32) -> c_int {
     boundary(|| unsafe {
         ensure!((1.0..=100.0).contains(&power), Argument, "power is {power}; it must be from 1 to 100");
-        let values = gem(hz_map::open("map", map)?.cells()?.view(), power);
+        let cpu = crate::simd::Cpu::choose()?;
+        let values = gem(cpu, hz_map::open("map", map)?.in_place(cpu)?.view(), power);
         fill(array("pooled", pooled, values.len())?, values);
         Ok(())
     })

@@ -16,9 +16,13 @@ mod figures;
 mod gallery;
 mod handle;
 mod hits;
+#[cfg(feature = "toolbox")]
+mod labels;
 mod maps;
 #[cfg(feature = "opencv")]
 mod mat;
+#[cfg(feature = "toolbox")]
+mod matrix;
 mod object;
 mod pair;
 mod pca;
@@ -26,6 +30,10 @@ mod picture;
 mod points;
 mod receptive;
 mod rerank;
+#[cfg(feature = "toolbox")]
+mod summary;
+#[cfg(feature = "toolbox")]
+mod vectors;
 
 pub use attention::*;
 pub use boxes::*;
@@ -44,3 +52,5 @@ pub use picture::*;
 pub use points::*;
 pub use receptive::*;
 pub use rerank::*;
+#[cfg(feature = "toolbox")]
+pub use {labels::*, matrix::*, summary::*, vectors::*};

@@ -26,7 +26,7 @@ pub struct hz_result {
 }
 
 /// Exactly `top_k` results.
-fn padded(hits: &[Hit], top_k: usize) -> impl Iterator<Item = hz_result> {
+pub(super) fn padded(hits: &[Hit], top_k: usize) -> impl Iterator<Item = hz_result> {
     let result = |&Hit { index, similarity, score, inliers }: &Hit| hz_result {
         index: index as c_int,
         similarity,

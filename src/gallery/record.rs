@@ -77,6 +77,7 @@ pub(crate) struct Record {
     /// How many its signature has.
     pub(super) words: usize,
     pub(super) global: Vec<f32>,
+    pub(super) code: Vec<u8>,
     pub(super) body: Body,
 }
 
@@ -90,6 +91,7 @@ impl Record {
             kind,
             words,
             global: features.global.clone(),
+            code: features.code().to_vec(),
             body: Body::Held(features.clone()),
         }
     }
@@ -111,6 +113,9 @@ impl Record {
         file.count(self.words);
         file.count(length);
         file.many(&self.global);
+        if self.kind.has_code() {
+            file.text(&self.code);
+        }
     }
 
     /// `body` finds the features file from its length.
@@ -125,6 +130,7 @@ impl Record {
             (Item { id, label }, file.one::<Kind>()?, file.count()?, file.count()?);
         item.check().map_err(|cause| file.corrupt(cause))?;
         let global = file.many(kind.global as usize)?;
-        Ok(Self { key, item: Arc::new(item), kind, words, global, body: body(length)? })
+        let code = if kind.has_code() { file.text()?.to_vec() } else { Vec::new() };
+        Ok(Self { key, item: Arc::new(item), kind, words, global, code, body: body(length)? })
     }
 }

@@ -1,5 +1,6 @@
 //! A gallery's entries at one moment, ready to be scored.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Record;
@@ -78,7 +79,7 @@ impl Candidates for Snapshot {
         self.records.len()
     }
 
-    fn check_kinds(&self, mut check: impl FnMut(Kind) -> Result<()>) -> Result<()> {
+    fn check_kinds(&self, check: &mut dyn FnMut(Kind) -> Result<()>) -> Result<()> {
         self.kinds
             .iter()
             .try_for_each(|&kind| check(kind))
@@ -87,6 +88,14 @@ impl Candidates for Snapshot {
 
     fn global(&self, index: usize) -> &[f32] {
         &self.records[index].global
+    }
+
+    fn code(&self, index: usize) -> &[u8] {
+        &self.records[index].code
+    }
+
+    fn identities(&self) -> Cow<'_, [u64]> {
+        self.records.iter().map(|record| record.key as u64).collect()
     }
 
     fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Vec<f32> {
@@ -118,7 +127,7 @@ mod tests {
     fn entry(key: i64) -> Result<(Record, Signature)> {
         let (item, words) = (Arc::new(Item { id: Vec::new(), label: None }), signature(key).words.len());
         let (kind, body) = (bytemuck::Zeroable::zeroed(), Body::File(Default::default()));
-        Ok((Record { key, item, kind, words, global: Vec::new(), body }, signature(key)))
+        Ok((Record { key, item, kind, words, global: Vec::new(), code: Vec::new(), body }, signature(key)))
     }
 
     #[test]

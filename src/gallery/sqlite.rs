@@ -11,7 +11,7 @@ use super::{Addition, Item, Provenance, Record, Setup, Snapshot, Store, View, ch
 use crate::error::{Result, ensure, error};
 use crate::features::container::Container;
 use crate::features::{Kind, Signature};
-use crate::process::PerProcess;
+use crate::process::Shared;
 
 const SUMMARY: Container = Container { name: "gallery", magic: *b"\x89HZSUMM\n", version: 1 };
 
@@ -31,7 +31,7 @@ type Synced = Option<(i64, Arc<Snapshot>)>;
 pub(crate) struct Sqlite {
     path: PathBuf,
     settings: String,
-    synced: PerProcess<Mutex<Synced>>,
+    synced: Shared<Synced>,
 }
 
 impl Sqlite {
@@ -69,10 +69,7 @@ impl Sqlite {
             let bytes = |column| row.get::<_, Vec<u8>>(column).map(Into::into);
             Ok(Setup { settings: row.get(0)?, codebook: bytes(1)?, attention: bytes(2)? })
         })?;
-        Ok(Some((
-            Self { path, settings: setup.settings.clone(), synced: PerProcess::new(Mutex::default()) },
-            setup,
-        )))
+        Ok(Some((Self { path, settings: setup.settings.clone(), synced: Shared::default() }, setup)))
     }
 
     /// The path is opened anew by each call, and may have become another gallery's.
@@ -213,9 +210,7 @@ impl Store for Sqlite {
 
     fn view(&self, words: usize) -> Result<View<'_>> {
         // The transaction begins under the lock, so that no snapshot is newer than one that comes after it.
-        let synced =
-            self.synced.get(|parent| Mutex::new(parent.try_lock().ok().and_then(|synced| synced.clone())));
-        let mut synced = synced.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut synced = self.synced.lock();
         let connection = self.read()?;
         let now = tick(&connection)?;
         let snapshot = match &*synced {

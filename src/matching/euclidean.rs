@@ -90,7 +90,8 @@ impl<'a> Euclidean<'a> {
         match search {
             #[cfg(feature = "toolbox")]
             Search::KdTree => {
-                let rows = super::kdtree::two_nearest(&self.floats.values, &gallery.values, codes.dimensions())?;
+                let rows =
+                    super::kdtree::two_nearest(&self.floats.values, &gallery.values, codes.dimensions())?;
                 dispatch!(self.cpu, isa => for (query, row) in rows {
                     found[query].meet(row, self.distance(isa, query, gallery, row, codes.dimensions()));
                 });

@@ -112,7 +112,8 @@ fn chance(outliers: usize) -> f32 {
 /// walls and codes instead share a few exact parts (letters, corners, finder patterns) among many others.
 /// The distances are those of built-in descriptors.
 fn completeness(putative: &Putative, inliers: &[usize], ellipses: &[Ellipse; 2]) -> f32 {
-    let mut distances: Vec<_> = inliers.iter().map(|&index| u64::from(putative.matches[index].distance)).collect();
+    let mut distances: Vec<_> =
+        inliers.iter().map(|&index| u64::from(putative.matches[index].distance)).collect();
     let median = *distances.select_nth_unstable(inliers.len() / 2).1 as f32;
     let expected_share = MATCHED_SHARE * (-median / DISTANCE_STEP).exp();
     // About this share of the inliers lies within two deviations of their mean.

@@ -1,20 +1,33 @@
 //! From a query and its candidates to a ranking: shortlist, verify, sort.
 
+mod clean;
 mod delf;
 mod evidence;
 mod framed;
+mod graph;
 mod overlay;
 mod putative;
+mod rules;
 mod shortlist;
 mod similarity;
+mod stages;
 mod verifier;
+mod vote;
 
+pub use clean::Assessment;
+pub(crate) use clean::assess;
 pub use delf::DelfOptions;
 pub use framed::VerifyOptions;
-pub(crate) use shortlist::{Candidates, Query, Scan, Scores};
+pub(crate) use graph::{Collection, Graph, Memo};
+pub(crate) use rules::{Query, Rules};
+pub(crate) use shortlist::{Candidates, Scan, Scores};
 pub use similarity::VERIFIED_ABOVE;
+pub(crate) use stages::Chain;
+pub use stages::{RerankOptions, Stage};
 pub use verifier::PairReport;
 pub(crate) use verifier::Verifier;
+pub(crate) use vote::{Electorate, credibility, tally};
+pub use vote::{Vote, VoteOptions};
 
 use crate::error::Result;
 use crate::order::{falling, least};
@@ -60,4 +73,14 @@ pub(crate) fn rank(
         u128::from(falling(hit.similarity)) << 96 | u128::from(falling(hit.score)) << 64 | hit.index as u128
     };
     Ok(least(hits.iter().map(key).collect(), top_k).iter().map(|&key| hits[key as u64 as usize]).collect())
+}
+
+/// The entries of each class, rising, where `classes` has each entry's, counted from 0.
+pub(crate) fn members(classes: &[Option<usize>]) -> Vec<Vec<usize>> {
+    let mut members = vec![Vec::new(); classes.iter().flatten().max().map_or(0, |last| last + 1)];
+    classes
+        .iter()
+        .enumerate()
+        .for_each(|(entry, class)| class.iter().for_each(|&class| members[class].push(entry)));
+    members
 }

@@ -10,6 +10,8 @@ pub(crate) struct Slab(pub [u8; 128]);
 pub(crate) trait Isa: Simd {
     /// How many consecutive dimensions of one code lie side by side in a [`Slab`]: 1, 2 or 4.
     const GROUP: usize;
+    /// How many vectors of 64 bytes the registers hold.
+    const REGISTERS: usize = 8;
     /// 32 running dot products.
     type Sums: Copy;
 

@@ -1,5 +1,5 @@
 //! CPU dispatch and the matching kernels. A kernel is written once over [`Isa`], with vectors of a fixed
-//! width and no fused multiply-add, so that every instruction set gives the same bits.
+//! width and, but for `products`, no fused multiply-add, so that every instruction set gives the same bits.
 
 #[cfg(target_arch = "aarch64")]
 mod arm;
@@ -7,6 +7,7 @@ mod codes;
 mod floats;
 mod isa;
 mod nearest;
+mod products;
 mod within;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -15,6 +16,7 @@ pub(crate) use codes::{Codes, CodesView, Panel};
 pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
 pub(crate) use floats::squared_distance;
 pub(crate) use isa::Isa;
+pub(crate) use products::{Block, Line, Sink, WIDTH, Wide, dot};
 pub(crate) use within::Survey;
 
 use crate::error::{Result, error};

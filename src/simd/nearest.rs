@@ -123,14 +123,7 @@ impl Panel {
     /// Adds the `count` codes of the panel that are nearest to one row to `found`, nearest first, as
     /// half the squared distance times 2¹⁶, plus `base` and the index. The panel holds at most [`Self::MAX_SEARCHED`] codes.
     #[inline(always)]
-    pub fn nearest_to<I: Isa>(
-        &self,
-        isa: I,
-        row: CodesView,
-        count: usize,
-        base: u16,
-        found: &mut Vec<u32>,
-    ) {
+    pub fn nearest_to<I: Isa>(&self, isa: I, row: CodesView, count: usize, base: u16, found: &mut Vec<u32>) {
         let far = i16x32::splat(isa, i16::MIN);
         let mut all = [far; Self::MAX_SEARCHED / 32];
         let all = &mut all[..self.blocks()];
@@ -146,7 +139,10 @@ impl Panel {
             for (block, closeness) in all.iter_mut().enumerate() {
                 if let Some(lane) = lanes_of(closeness.simd_eq(top).to_bitmask()).next() {
                     *closeness = isa.from_bitmask_mask16x32(1 << lane).select(far, *closeness);
-                    found.push(u32::from(top.min(0).unsigned_abs()) << 16 | u32::from(base + (block * 32 + lane) as u16));
+                    found.push(
+                        u32::from(top.min(0).unsigned_abs()) << 16
+                            | u32::from(base + (block * 32 + lane) as u16),
+                    );
                     break;
                 }
             }
@@ -223,8 +219,9 @@ mod tests {
                     assert_eq!(neighbours.mutual(0.95), mutual, "{cpu:?}");
                     let mut found = Vec::new();
                     dispatch!(cpu, isa => panel.nearest_to(isa, rows.view(0..1), 3, 0, &mut found));
-                    let found: Vec<_> = found.iter().map(|&both| ((both >> 16) as u16, both as u16)).collect();
- assert_eq!(found, ranked(rows.row(0), &lanes)[..size.min(3)], "{cpu:?}");
+                    let found: Vec<_> =
+                        found.iter().map(|&both| ((both >> 16) as u16, both as u16)).collect();
+                    assert_eq!(found, ranked(rows.row(0), &lanes)[..size.min(3)], "{cpu:?}");
                 }
             }
         }

@@ -52,6 +52,21 @@ pub struct Judged<'a> {
     pub shown: &'a [Found],
 }
 
+/// How a query of a class fared in its whole ranking, and in that by shortlist scores alone.
+pub fn judge(found: &[Found], class: Option<&[u8]>, curve: Option<&mut Curve>) -> [Outcome; 2] {
+    let mut is_right = vec![false; found.len()];
+    found.iter().for_each(|found| {
+        is_right[found.hit.index] = class.is_some() && found.item.label.as_deref() == class
+    });
+    let (mut hits, positives): (Vec<_>, _) =
+        (found.iter().map(|found| found.hit).collect(), is_right.iter().filter(|&&right| right).count());
+    let of = |hits: &[Hit]| Outcome::of(hits, |index| is_right[index], positives, VERIFIED_ABOVE);
+    let verified = of(&hits);
+    curve.into_iter().for_each(|curve| curve.add(&hits, |index| is_right[index]));
+    hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index)));
+    [verified, of(&hits)]
+}
+
 pub fn run(
     settings: &Settings,
     output: Output,
@@ -78,25 +93,9 @@ pub fn run(
         (extraction, ranking) = (extraction + extracted, ranking + start.elapsed() - extracted);
         for ((path, features), found) in paths.iter().zip(&features).zip(rankings) {
             let class = folders::class_of(path);
-            let mut is_right = vec![false; found.len()];
-            found
-                .iter()
-                .for_each(|found| is_right[found.hit.index] = class.is_some() && found.item.label == class);
-            let (mut hits, positives): (Vec<_>, _) = (
-                found.iter().map(|found| found.hit).collect(),
-                is_right.iter().filter(|&&right| right).count(),
-            );
-            let judge = |hits: &[Hit]| Outcome::of(hits, |index| is_right[index], positives, VERIFIED_ABOVE);
-            let judged = Judged {
-                path,
-                features,
-                class,
-                outcome: judge(&hits),
-                shown: &found[..found.len().min(SHOWN)],
-            };
-            curve.add(&hits, |index| is_right[index]);
-            hits.sort_unstable_by(|a, b| b.score.total_cmp(&a.score).then(a.index.cmp(&b.index)));
-            before.push(judge(&hits));
+            let [outcome, scored] = judge(&found, class.as_deref(), Some(&mut curve));
+            let judged = Judged { path, features, class, outcome, shown: &found[..found.len().min(SHOWN)] };
+            before.push(scored);
             outcomes.push(judged.outcome);
             top.iter_mut().try_for_each(|top| top.add(query_dir, &judged))?;
             page.iter_mut().try_for_each(|page| page.add(&gallery, query_dir, &judged))?;

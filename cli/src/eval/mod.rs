@@ -10,6 +10,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+pub use classes::judge;
+
 use crate::output::Output;
 use crate::settings::Settings;
 

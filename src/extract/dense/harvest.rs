@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, Array3, ArrayView3, Axis, s};
 
 use super::{Attention, Dense, ReceptiveField, Reduction, centre, select, suppress};
-use crate::describe::{gem, normalise};
+use crate::describe::{Focus, Pooler, normalise};
 use crate::error::{Result, ensure};
 use crate::features::{Arrays, Descriptors, Features};
 use crate::image::Extent;
@@ -59,33 +59,48 @@ pub(crate) struct Harvest<'a> {
     boxes: Vec<[f32; 4]>,
     strengths: Vec<f32>,
     descriptors: Vec<Array2<f32>>,
-    /// One of length 1 for each scale.
-    pub globals: Vec<Array1<f32>>,
+    /// For each scale, what is pooled: a map for each layer, the deepest last.
+    pub maps: Vec<Vec<Array3<f32>>>,
 }
 
 impl<'a> Harvest<'a> {
     pub fn new(dense: &'a Dense, extent: Extent) -> Self {
-        let (candidates, boxes, strengths, descriptors, globals) = Default::default();
-        Self { dense, extent, candidates, boxes, strengths, descriptors, globals }
+        let (candidates, boxes, strengths, descriptors, maps) = Default::default();
+        Self { dense, extent, candidates, boxes, strengths, descriptors, maps }
     }
 
-    /// A map of one cell is a descriptor already; a larger one is pooled.
-    pub fn add_global(&mut self, cells: ArrayView3<f32>, placement: Placement) -> Result<()> {
-        let (rows, columns, channels) = cells.dim();
-        let before = self.globals.first().map_or(channels, Array1::len);
+    pub fn add_global(&mut self, layers: &[ArrayView3<f32>], placement: Placement) -> Result<()> {
+        let channels = layers[0].dim().2;
+        let before = self.maps.first().map_or(channels, |layers| layers[0].dim().2);
         ensure!(
             channels == before,
             Argument,
             "the global map has {channels} channels, and an earlier one {before}"
         );
-        let content = cells.slice(s![placement.cells(1, rows), placement.cells(0, columns), ..]);
-        let mut descriptor = match rows * columns {
-            1 => content.flatten().into_owned(),
-            _ => gem(content, self.dense.options.gem_power as f32),
+        let content = |cells: &ArrayView3<f32>| {
+            cells
+                .slice(s![placement.cells(1, cells.dim().0), placement.cells(0, cells.dim().1), ..])
+                .to_owned()
         };
-        normalise(descriptor.view_mut());
-        self.globals.push(descriptor);
+        self.maps.push(layers.iter().map(content).collect());
         Ok(())
+    }
+
+    /// One descriptor of length 1 for each scale.
+    pub fn globals(&self, pooler: Pooler) -> Result<Vec<Array1<f32>>> {
+        let of_scale = |layers: &Vec<Array3<f32>>| match &layers[..] {
+            // A map of one cell is a descriptor already.
+            [cell] if cell.len() == cell.dim().2 && pooler.options.is_default() => {
+                let mut descriptor = cell.flatten().into_owned();
+                normalise(descriptor.view_mut());
+                Ok(descriptor)
+            }
+            _ => {
+                let wanted = layers[layers.len().saturating_sub(pooler.options.layers)..].iter();
+                pooler.pool(&wanted.map(|map| map.view()).collect::<Vec<_>>(), Focus::default())
+            }
+        };
+        self.maps.iter().map(of_scale).collect()
     }
 
     pub fn add_cells(
@@ -178,8 +193,11 @@ impl<'a> Harvest<'a> {
     }
 
     /// The sum over the scales, reduced; empty if there is none.
-    pub fn global(&self, reduction: &Reduction) -> Result<Vec<f32>> {
-        self.globals.iter().cloned().reduce(|a, b| a + b).map_or(Ok(Vec::new()), |sum| reduction.global(sum))
+    pub fn global(&self, pooler: Pooler, reduction: &Reduction) -> Result<Vec<f32>> {
+        self.globals(pooler)?
+            .into_iter()
+            .reduce(|a, b| a + b)
+            .map_or(Ok(Vec::new()), |sum| reduction.global(sum))
     }
 
     pub fn features(&self, reduction: &Reduction) -> Result<Features> {
@@ -196,7 +214,7 @@ impl<'a> Harvest<'a> {
             scales: Some(&candidates().map(|candidate| candidate.scale).collect::<Vec<_>>()),
             angles: None,
             strengths: Some(&chosen.iter().map(|&index| self.strengths[index]).collect::<Vec<_>>()),
-            global: &self.global(reduction)?,
+            global: &self.global(self.dense.pooler(), reduction)?,
             size: None,
         })?;
         Ok(Features { extent: self.extent, network: Some(reduction.space), ..features })

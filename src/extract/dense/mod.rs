@@ -19,9 +19,11 @@ pub use receptive::{Layer, ReceptiveField};
 pub(crate) use reduce::Reduction;
 pub use select::{centre, select, suppress};
 
+use crate::describe::{Pooler, PoolingOptions};
 use crate::error::{Result, check_range, ensure};
 use crate::features::{Features, MAX_DIMENSIONS};
 use crate::image::Extent;
+use crate::simd::Cpu;
 
 /// The most image scales of one image.
 pub const MAX_LEVELS: usize = 32;
@@ -92,12 +94,18 @@ pub struct Level<'a> {
 }
 
 pub(crate) struct Dense {
+    pub cpu: Cpu,
+    pub pooling: PoolingOptions,
     pub options: DenseOptions,
     pub max_features: usize,
     pub attention: Option<Attention>,
 }
 
 impl Dense {
+    pub fn pooler(&self) -> Pooler<'_> {
+        Pooler { cpu: self.cpu, options: &self.pooling, gem_power: self.options.gem_power as f32 }
+    }
+
     /// The features of an image of this width and height. If no level has a global map, the local ones are pooled.
     pub fn extract(&self, levels: &[Level], size: [usize; 2], reduction: &Reduction) -> Result<Features> {
         let count = levels.len();
@@ -124,7 +132,7 @@ impl Dense {
         let (local, attention, global) = (local?, attention?, global?);
         ensure!(local.is_some() || global.is_some(), Argument, "it has neither a local nor a global map");
         if let Some(cells) = if pools_local { &local } else { &global } {
-            harvest.add_global(cells.view(), placement)?;
+            harvest.add_global(&[cells.view()], placement)?;
         }
         local.map_or(Ok(()), |cells| harvest.add_cells(cells, attention, self.options.field(), placement))
     }

@@ -5,7 +5,7 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use twox_hash::XxHash3_64;
 
-use crate::describe::{Pca, Whitening, normalise};
+use crate::describe::{Pca, PoolingOptions, Whitening, normalise};
 use crate::error::Result;
 use crate::features::Space;
 
@@ -14,12 +14,28 @@ use crate::features::Space;
 pub(crate) struct Reduction {
     pub whitening: Whitening,
     pub space: Space,
+    /// Of the whitening's file; 0 for none.
+    hash: u64,
 }
 
 impl Reduction {
     pub fn new(whitening: Whitening) -> Self {
         let codebook = XxHash3_64::oneshot(&whitening.to_bytes());
-        Self { space: Space { codebook, weights: whitening.network.unwrap_or_default() }, whitening }
+        Self {
+            space: Space { codebook, weights: whitening.network.unwrap_or_default() },
+            whitening,
+            hash: codebook,
+        }
+    }
+
+    /// For a global descriptor that is pooled so. Each way of pooling leads into a space of its own.
+    pub fn under(mut self, pooling: &PoolingOptions) -> Self {
+        self.space.codebook = self.hash;
+        if crate::TOOLBOX && !pooling.is_default() {
+            let options = toml::Table::try_from(pooling).unwrap_or_default().to_string();
+            self.space.codebook = XxHash3_64::oneshot_with_seed(self.hash, options.as_bytes());
+        }
+        self
     }
 
     /// Unit descriptors. With no PCA, those longer than `dimensions` get a fixed random projection, which

@@ -18,10 +18,15 @@ impl Blueprint {
     pub const POSITIONS: &str = "positions";
     pub const MAP: &str = "map";
 
+    /// The output with the map of an earlier stage.
+    pub fn stage(stage: usize) -> String {
+        format!("stage{stage}")
+    }
+
     /// The architecture is told by the names of the tensors.
-    pub fn new(weights: &Weights, options: &NetworkOptions) -> Result<Self> {
+    pub fn new(weights: &Weights, options: &NetworkOptions, layers: usize) -> Result<Self> {
         match resnet::Naming::of(weights) {
-            Some(naming) => resnet::build(weights, naming, options),
+            Some(naming) => resnet::build(weights, naming, options, layers),
             None if dinov2::is_dinov2(weights) => dinov2::build(weights, options),
             None => Err(error!(Format, "neither a plain ResNet nor DINOv2")),
         }

@@ -124,14 +124,13 @@ impl Outputs {
         nodes
     }
 
-    /// `values` are those of [`nodes`](Self::nodes). `pool` gets what makes the global descriptor.
+    /// `values` are those of [`nodes`](Self::nodes), and then the maps of any earlier layers to pool.
     pub fn gather(
         &self,
         values: &[Value],
-        wanted: Wanted,
+        (wanted, of_cells): (Wanted, bool),
         placement: Placement,
         harvest: &mut Harvest,
-        mut pool: impl FnMut(&mut Harvest, ArrayView3<f32>) -> Result<()>,
     ) -> Result<()> {
         let nodes = self.nodes(wanted);
         let tensor = |Port { key, node }| {
@@ -145,7 +144,13 @@ impl Outputs {
         let (local, mut map) = (if wanted.local { &self.local[..] } else { &[] }, None);
         if let Some(port) = self.global_port().filter(|_| wanted.global) {
             let (class, cells) = self.cells(tensor(port)?, placement)?;
-            pool(harvest, class.as_ref().unwrap_or(&cells).view())?;
+            let earlier =
+                values[nodes.len()..].iter().filter_map(Value::as_tensor_view::<f32>).filter_map(|map| {
+                    let &[1, rows, columns, channels] = map.shape() else { return None };
+                    ArrayView3::from_shape((rows, columns, channels), map.data()?).ok()
+                });
+            let last = class.as_ref().filter(|_| !of_cells).unwrap_or(&cells).view();
+            harvest.add_global(&earlier.chain([last]).collect::<Vec<_>>(), placement)?;
             map = (port.key == "local").then_some(cells);
         }
         match *local {

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use ndarray::{ArrayView3, s};
 use rten::{NodeId, Value};
 use twox_hash::XxHash3_64;
 
@@ -31,6 +30,8 @@ pub(crate) struct Network {
     feed: Feed,
     outputs: Outputs,
     positions: Option<(NodeId, Positions)>,
+    /// The maps of the stages that are pooled before the last.
+    earlier: Vec<NodeId>,
     side: usize,
     skips_flat: bool,
     /// The largest scale first.
@@ -38,14 +39,20 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    /// From a safetensors file. With `local` false, only the global descriptor is made.
-    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool) -> Result<Self> {
+    /// From a safetensors file. With `local` false, only the global descriptor is made; it is pooled from so many `layers`.
+    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool, layers: usize) -> Result<Self> {
         let weights = Weights::new(bytes)?;
-        let blueprint = Blueprint::new(&weights, options)?;
+        let blueprint = Blueprint::new(&weights, options, layers)?;
         let (interface, Blueprint { onnx, field, positions }) = (blueprint.interface(), blueprint);
         let runtime = Runtime::load(|loader| loader.load(onnx))?;
         let positions = runtime.model.find_node(Blueprint::POSITIONS).zip(positions);
-        Self::new(runtime, weights.hash(), (&interface, field, positions), options, local)
+        let earlier = (1..options.stage)
+            .filter_map(|stage| runtime.model.find_node(&Blueprint::stage(stage)))
+            .collect();
+        Ok(Self {
+            earlier,
+            ..Self::new(runtime, weights.hash(), (&interface, field, positions), options, local)?
+        })
     }
 
     /// From an ONNX file, which has these bytes and may have its weights beside it.
@@ -93,21 +100,26 @@ impl Network {
         let skips_flat =
             options.skip_flat && local && interface.attention.is_none() && interface.boxes.is_none();
         let side = feed.fixed.map_or(*side, |[width, height]| width.max(height));
-        Ok(Self { runtime, weights, feed, outputs, positions, side, skips_flat, levels })
+        Ok(Self { runtime, weights, feed, outputs, positions, earlier: Vec::new(), side, skips_flat, levels })
+    }
+
+    /// How many maps of one scale are pooled.
+    pub fn layers(&self) -> usize {
+        self.earlier.len() + 1
     }
 
     pub fn field(&self) -> ReceptiveField {
         self.outputs.field
     }
 
-    /// With `by_regions`, each map is also pooled in four overlapping parts, to give a PCA more to learn from.
+    /// With `of_cells`, it is the map that is to be pooled even where the network has a class token.
     pub fn harvest<'a>(
         &self,
         cpu: Cpu,
         workers: Workers,
         image: &Image,
         dense: &'a Dense,
-        by_regions: bool,
+        of_cells: bool,
     ) -> Result<Harvest<'a>> {
         let fit =
             |width: f64, height: f64| if self.side == 0 { 1.0 } else { self.side as f64 / width.max(height) };
@@ -136,11 +148,10 @@ impl Network {
             )?;
             let mut inputs = self.feed.inputs(&resized, placement);
             inputs.extend(self.positions_for(placement)?);
-            let values = self.runtime.run(workers, inputs, &self.outputs.nodes(wanted))?;
-            self.outputs.gather(&values, wanted, placement, &mut harvest, |harvest, cells| {
-                let parts = if by_regions { regions(cells) } else { Vec::new() };
-                std::iter::once(cells).chain(parts).try_for_each(|cells| harvest.add_global(cells, placement))
-            })?;
+            let earlier = if wanted.global { &self.earlier[..] } else { &[] };
+            let values =
+                self.runtime.run(workers, inputs, &[&self.outputs.nodes(wanted), earlier].concat())?;
+            self.outputs.gather(&values, (wanted, of_cells), placement, &mut harvest)?;
             if skips_flat && wanted.local {
                 harvest.drop(local_levels, |point, _| {
                     flat::is_flat_around(&resized, point, self.field().stride.max(8) as usize)
@@ -168,13 +179,4 @@ impl Network {
             .ok()
             .map(|value| (*node, value)))
     }
-}
-
-fn regions(cells: ArrayView3<'_, f32>) -> Vec<ArrayView3<'_, f32>> {
-    let (rows, columns, _) = cells.dim();
-    let parts = |side: usize| [0..side - side / 3, side / 3..side];
-    let all = parts(rows)
-        .into_iter()
-        .flat_map(|down| parts(columns).map(|across| cells.slice_move(s![down.clone(), across, ..])));
-    all.filter(|_| rows.min(columns) >= 3).collect()
 }

@@ -71,7 +71,12 @@ struct Builder<'a> {
 }
 
 /// The graph up to the stage whose map gives the features.
-pub(super) fn build(weights: &Weights, naming: Naming, options: &NetworkOptions) -> Result<Blueprint> {
+pub(super) fn build(
+    weights: &Weights,
+    naming: Naming,
+    options: &NetworkOptions,
+    layers_pooled: usize,
+) -> Result<Blueprint> {
     let (mut graph, [name, norm]) = (Graph::default(), naming.stem());
     let (image, stem) = (graph.input(Blueprint::IMAGE), weights.convolution(&name, Some(&norm))?);
     let layers = vec![layer(&stem, 2), Layer { kernel: 3, stride: 2, padding: 1 }];
@@ -84,6 +89,9 @@ pub(super) fn build(weights: &Weights, naming: Naming, options: &NetworkOptions)
         ensure!(has(weights, &naming.step(stage, 0, 0)), Format, "the ResNet has no stage {}", stage + 1);
         for block in (0..).take_while(|&block| has(weights, &naming.step(stage, block, 0))) {
             map = net.block(map, naming, stage, block)?;
+        }
+        if (options.stage.saturating_sub(layers_pooled)..options.stage - 1).contains(&stage) {
+            net.graph.output(&Blueprint::stage(stage + 1), map);
         }
         weights.check_all_read(|name| name.starts_with(&naming.stage(stage)))?;
         // Rounding the first stage too would make the map's error 15 times as large, and cost 7 points of mAP.

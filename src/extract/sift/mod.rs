@@ -87,6 +87,7 @@ impl Sift {
                 codes,
                 global: Vec::new(),
                 network: None,
+                summary: None,
             }
         })?;
         Aggregator { cpu: self.cpu, workers, vocabulary: &codebook.vocabulary }.sign(&features);
@@ -114,7 +115,10 @@ impl Sift {
             });
         }
         let strongest = select::strongest(found, &working, count);
-        let (mut blobs, dark): (Vec<_>, Vec<_>) = orient::orient(self.cpu, workers, &pyramid, strongest, count).into_iter().partition(|blob| blob.bright);
+        let (mut blobs, dark): (Vec<_>, Vec<_>) =
+            orient::orient(self.cpu, workers, &pyramid, strongest, count)
+                .into_iter()
+                .partition(|blob| blob.bright);
         blobs.extend(dark);
         let result = job(&working, &pyramid, &blobs);
         if let Ok(mut spare) = self.spare.try_lock() {

@@ -41,7 +41,9 @@ pub(super) fn orient(
     });
     let oriented: Vec<Blob> = batches.into_iter().flatten().take(count).collect();
     // Neighbours in the pyramid are described together, while their pixels are in the cache.
-    sorted_by(&oriented, |blob| ((blob.level + 0.5) as u32) << 27 | (blob.y as u32 / 32).min(0x7FF) << 16 | u32::from(blob.x as u16))
+    sorted_by(&oriented, |blob| {
+        ((blob.level + 0.5) as u32) << 27 | (blob.y as u32 / 32).min(0x7FF) << 16 | u32::from(blob.x as u16)
+    })
 }
 
 #[inline(always)]

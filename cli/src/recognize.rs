@@ -1,0 +1,75 @@
+//! `hz recognize`: a label for each query.
+
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hz_rerank::Recognised;
+use serde::Serialize;
+
+use crate::output::{Failure, Name, Output};
+use crate::settings::Settings;
+use crate::{extract, folders, galleries};
+
+/// Names what each query shows, by a vote of the verified results, or says "unknown"
+///
+/// Confidence is the label's share of the votes. Credibility is the share of the gallery's own images whose
+/// neighbours agree no better with their labels.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  hz recognize photos.hz query.jpg\n  hz recognize photos/ queries/ --set vote.method=cbw-d --json"
+)]
+pub struct Args {
+    /// A gallery file, an export, or a folder with a folder for each class
+    gallery: PathBuf,
+    /// Images, features files, and folders of them
+    #[arg(required = true)]
+    queries: Vec<PathBuf>,
+}
+
+#[derive(Serialize)]
+struct Report {
+    queries: Vec<Answer>,
+    failed: Vec<Failure>,
+}
+
+/// With no label, the query is unknown.
+#[derive(Default, Serialize)]
+struct Answer {
+    query: Name,
+    label: Option<Name>,
+    /// The best verified entry with that label.
+    id: Option<Name>,
+    similarity: f32,
+    confidence: f32,
+    credibility: f32,
+}
+
+pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
+    let (paths, mut failed) = folders::walk(&args.queries)?;
+    let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
+    let answer = |(query, recognised): (Name, Option<Recognised>)| match recognised {
+        Some(Recognised { found, confidence, credibility }) => {
+            let (label, id) = (found.item.label.as_deref().map(Name::new), Some(Name::new(&found.item.id)));
+            Answer { query, label, id, similarity: found.hit.similarity, confidence, credibility }
+        }
+        None => Answer { query, ..Answer::default() },
+    };
+    let queries = galleries::ask(&gallery, &paths, &mut failed, |entries| gallery.recognise(entries))?
+        .into_iter()
+        .map(answer)
+        .collect();
+    failed.extend(left_out);
+    let (report, mut text) = (Report { queries, failed }, String::new());
+    for Answer { query, label, confidence, credibility, .. } in &report.queries {
+        match label {
+            Some(label) => writeln!(
+                text,
+                "{query}  {label}  (confidence {confidence:.2}, credibility {credibility:.2})"
+            )?,
+            None => writeln!(text, "{query}  unknown")?,
+        }
+    }
+    output.print(&report, text)?;
+    extract::conclude(report.queries.len(), &report.failed)
+}

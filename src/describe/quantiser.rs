@@ -1,0 +1,229 @@
+//! Product quantisation with asymmetric search (Jégou, Douze and Schmid, 2011).
+
+use ndarray::{Array2, s};
+
+use super::Rows;
+use super::clusters::{Points, kmeans};
+use super::leaders::Scored;
+use super::search::{MIN_BLOCK, best};
+use crate::error::{Result, ensure};
+use crate::simd::{Block, Cpu, Isa, Line, dispatch, f32x16, prelude::*};
+use crate::workers::Workers;
+
+pub(crate) const CENTROIDS: usize = 256;
+/// The tables of so many subspaces, for a block of queries, stay in the cache.
+const CACHED_SUBSPACES: usize = 16;
+/// Codes whose sums are held while the tables change.
+const CACHED_CODES: usize = 2048;
+
+/// A vector is cut into equal parts, and each is kept as the byte that names its nearest centroid.
+pub struct Quantiser {
+    /// For each subspace, [`CENTROIDS`] rows.
+    parts: Vec<Array2<f32>>,
+}
+
+fn part_length(dimensions: usize, subspaces: usize) -> Result<usize> {
+    ensure!(
+        subspaces > 0 && dimensions.is_multiple_of(subspaces),
+        Argument,
+        "{dimensions} dimensions cannot be cut into {subspaces} equal subspaces"
+    );
+    Ok(dimensions / subspaces)
+}
+
+fn columns(rows: Rows, part: usize, length: usize) -> Array2<f32> {
+    rows.view().slice(s![.., part * length..(part + 1) * length]).as_standard_layout().into_owned()
+}
+
+impl Quantiser {
+    /// From [`CENTROIDS`] rows, each with one centroid of every subspace.
+    pub fn new(centroids: Rows, subspaces: usize) -> Result<Self> {
+        let length = part_length(centroids.dimensions, subspaces)?;
+        ensure!(
+            centroids.len() == CENTROIDS,
+            Argument,
+            "there are {} centroids; there must be {CENTROIDS}",
+            centroids.len()
+        );
+        Ok(Self { parts: (0..subspaces).map(|part| columns(centroids, part, length)).collect() })
+    }
+
+    /// With fewer rows than centroids, the rows themselves serve, and repeat.
+    pub(crate) fn fit(cpu: Cpu, workers: Workers, rows: Rows, subspaces: usize, seed: u64) -> Result<Self> {
+        let (length, k) = (part_length(rows.dimensions, subspaces)?, rows.len().clamp(1, CENTROIDS));
+        let parts = workers.try_map(0..subspaces, |part| {
+            let centres =
+                kmeans(cpu, workers.within(subspaces), Rows::of(&columns(rows, part, length)), k, seed)?;
+            Ok(Array2::from_shape_fn((CENTROIDS, length), |(row, column)| centres[(row % k, column)]))
+        })?;
+        Ok(Self { parts })
+    }
+
+    pub fn subspaces(&self) -> usize {
+        self.parts.len()
+    }
+
+    pub fn dimensions(&self) -> usize {
+        self.parts.len() * self.parts[0].ncols()
+    }
+
+    /// What [`new`](Self::new) takes.
+    pub fn centroids(&self) -> Array2<f32> {
+        let length = self.parts[0].ncols();
+        Array2::from_shape_fn((CENTROIDS, self.dimensions()), |(row, column)| {
+            self.parts[column / length][(row, column % length)]
+        })
+    }
+
+    fn check(&self, rows: Rows) -> Result<()> {
+        let (ours, theirs) = (self.dimensions(), rows.dimensions);
+        ensure!(
+            ours == theirs,
+            Incompatible,
+            "the quantiser takes {ours} dimensions, and the vectors have {theirs}"
+        );
+        Ok(())
+    }
+
+    pub(crate) fn encode(&self, cpu: Cpu, workers: Workers, rows: Rows) -> Result<Vec<u8>> {
+        self.check(rows)?;
+        let batches = workers.try_map(rows.chunks(1024), |rows| {
+            let mut codes = vec![0; rows.len() * self.parts.len()];
+            for (part, centroids) in self.parts.iter().enumerate() {
+                let points = Points::new(cpu, Rows::of(&columns(rows, part, centroids.ncols())));
+                let nearest = points.assign(Workers::INLINE, centroids);
+                codes[part..]
+                    .iter_mut()
+                    .step_by(self.parts.len())
+                    .zip(nearest)
+                    .for_each(|(code, nearest)| *code = nearest as u8);
+            }
+            Ok(codes)
+        })?;
+        Ok(batches.concat())
+    }
+
+    pub(crate) fn decode(&self, code: &[u8]) -> Vec<f32> {
+        self.parts
+            .iter()
+            .zip(code)
+            .flat_map(|(part, &byte)| Rows::of(part).row(byte.into()))
+            .copied()
+            .collect()
+    }
+
+    /// What each byte adds to the score of each query of a block: minus half its squared distance.
+    #[inline(always)]
+    fn tables<I: Isa>(&self, isa: I, queries: Rows) -> Vec<Line> {
+        let mut tables = Vec::with_capacity(self.parts.len() * CENTROIDS);
+        for (part, centroids) in self.parts.iter().enumerate() {
+            let (own, mut halves) = (columns(queries, part, centroids.ncols()), Line([[0.0; 16]; 2]));
+            halves
+                .0
+                .as_flattened_mut()
+                .iter_mut()
+                .zip(own.outer_iter())
+                .for_each(|(half, row)| *half = row.dot(&row) / 2.0);
+            Block::new(Rows::of(&own).values, own.ncols()).scan(isa, Rows::of(centroids).values, &mut tables);
+            let [low, high] = halves.load(isa);
+            for (line, centroid) in tables[part * CENTROIDS..].iter_mut().zip(Rows::of(centroids).iter()) {
+                let (half, products) = (crate::simd::dot(isa, centroid, centroid) / 2.0, line.load(isa));
+                *line = Line([*(products[0] - low - half), *(products[1] - high - half)]);
+            }
+        }
+        tables
+    }
+
+    /// One query's table, for [`score`].
+    pub(crate) fn table(&self, query: &[f32]) -> Vec<[f32; CENTROIDS]> {
+        let of_part = |(centroids, own): (&Array2<f32>, &[f32])| {
+            let squares = |row: &[f32]| row.iter().zip(own).map(|(a, b)| (a - b) * (a - b)).sum::<f32>();
+            std::array::from_fn(|byte| -squares(Rows::of(centroids).row(byte)) / 2.0)
+        };
+        self.parts.iter().zip(query.chunks(self.parts[0].ncols())).map(of_part).collect()
+    }
+
+    /// For each query, the `count` nearest codes. A score is 1 less half the squared distance, which for unit vectors is the cosine.
+    pub(crate) fn search(
+        &self,
+        cpu: Cpu,
+        workers: Workers,
+        queries: Rows,
+        codes: &[u8],
+        count: usize,
+    ) -> Result<Vec<Vec<Scored>>> {
+        self.check(queries)?;
+        let length = self.parts.len();
+        best(workers, queries, [codes.len() / length, count], |blocks, range, leaders| {
+            let codes = &codes[range.start * length..range.end * length];
+            for (&block, leaders) in blocks.iter().zip(leaders) {
+                leaders.first = range.start;
+                if block.len() < MIN_BLOCK {
+                    for (query, table) in block.iter().map(|query| self.table(query)).enumerate() {
+                        scan(&table, codes, |row, score| leaders.offer(query, row, score));
+                    }
+                    continue;
+                }
+                dispatch!(cpu, isa => {
+                    let tables = self.tables(isa, block);
+                    for (batch, codes) in codes.chunks(CACHED_CODES * length).enumerate() {
+                        let mut sums = vec![[f32x16::splat(isa, 1.0); 2]; codes.len() / length];
+                        for (group, tables) in tables.as_chunks::<CENTROIDS>().0.chunks(CACHED_SUBSPACES).enumerate() {
+                            for (sum, code) in sums.iter_mut().zip(codes.chunks_exact(length)) {
+                                let [mut low, mut high] = *sum;
+                                for (table, &byte) in tables.iter().zip(&code[group * CACHED_SUBSPACES..]) {
+                                    let terms = table[usize::from(byte)].load(isa);
+                                    (low, high) = (low + terms[0], high + terms[1]);
+                                }
+                                *sum = [low, high];
+                            }
+                        }
+                        for (row, &sum) in sums.iter().enumerate() {
+                            leaders.offer_all(isa, batch * CACHED_CODES + row, sum);
+                        }
+                    }
+                });
+            }
+            Ok(())
+        })
+    }
+}
+
+/// Gives `take` the index and the score of each code.
+#[inline(always)]
+fn scan(table: &[[f32; CENTROIDS]], codes: &[u8], mut take: impl FnMut(usize, f32)) {
+    // The usual lengths are unrolled.
+    macro_rules! of_length {
+        ($length:expr) => {
+            codes
+                .chunks_exact($length)
+                .enumerate()
+                .for_each(|(row, code)| take(row, score(&table[..$length], code)))
+        };
+    }
+    match table.len() {
+        8 => of_length!(8),
+        16 => of_length!(16),
+        32 => of_length!(32),
+        length => of_length!(length),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn score(table: &[[f32; CENTROIDS]], code: &[u8]) -> f32 {
+    let ((tables, other_tables), (bytes, other_bytes), mut sums) =
+        (table.as_chunks::<8>(), code.as_chunks::<8>(), [1.0, -0.0]);
+    // Loads are the limit, so eight bytes come in one.
+    for (tables, &bytes) in tables.iter().zip(bytes) {
+        let word = u64::from_le_bytes(bytes);
+        let term = |at: usize| tables[at][usize::from((word >> (8 * at)) as u8)];
+        sums = [
+            sums[0] + ((term(0) + term(1)) + (term(2) + term(3))),
+            sums[1] + ((term(4) + term(5)) + (term(6) + term(7))),
+        ];
+    }
+    other_tables
+        .iter()
+        .zip(other_bytes)
+        .fold(sums[0] + sums[1], |sum, (table, &byte)| sum + table[usize::from(byte)])
+}

@@ -1,0 +1,99 @@
+//! Exact search by cosine.
+
+use super::Rows;
+use super::leaders::{Leaders, Scored};
+use crate::error::Result;
+use crate::features::check_finite;
+use crate::simd::{Block, Cpu, Isa, Sink, WIDTH, Wide, dispatch, dot};
+use crate::workers::Workers;
+
+/// With fewer queries, most lanes of a block would idle.
+pub(super) const MIN_BLOCK: usize = 6;
+/// So many floats of the gallery stay in the cache while every query meets them.
+const CACHED_VALUES: usize = 1 << 16;
+/// Queries that share one pass over the gallery.
+const BATCH: usize = 8 * WIDTH;
+
+/// For each query, the best `count` of a gallery's `rows`. `scan` offers a range of them to the leaders of each block of queries.
+pub(super) fn best(
+    workers: Workers,
+    queries: Rows,
+    [rows, count]: [usize; 2],
+    scan: impl Fn(&[Rows], std::ops::Range<usize>, &mut [Leaders]) -> Result<()> + Sync,
+) -> Result<Vec<Vec<Scored>>> {
+    if rows == 0 || count == 0 {
+        return Ok(vec![Vec::new(); queries.len()]);
+    }
+    let (share, mut all) = (workers.even_share(rows, 1024), Vec::new());
+    for batch in queries.chunks(BATCH) {
+        let blocks: Vec<_> = batch.chunks(WIDTH).collect();
+        let mut parts = workers.try_map((0..rows).step_by(share), |first| {
+            let mut leaders: Vec<_> = blocks.iter().map(|block| Leaders::new(block.len(), count)).collect();
+            scan(&blocks, first..rows.min(first + share), &mut leaders).map(|()| leaders.into_iter())
+        })?;
+        for _ in &blocks {
+            all.extend(Leaders::merge(&parts.iter_mut().flat_map(Iterator::next).collect::<Vec<_>>()));
+        }
+    }
+    Ok(all)
+}
+
+/// 1 over a row's length, 0 for a row of zeros, and NaN for one that is not finite or whose squares are not.
+#[inline(always)]
+fn inverse_length<I: Isa>(isa: I, row: &[f32]) -> f32 {
+    match dot(isa, row, row) {
+        0.0 => 0.0,
+        f32::INFINITY => f32::NAN,
+        squares => squares.sqrt().recip(),
+    }
+}
+
+struct Scaled<'a>(&'a mut Leaders, &'a [f32]);
+
+impl<I: Isa> Sink<I> for Scaled<'_> {
+    #[inline(always)]
+    fn take(&mut self, isa: I, row: usize, [low, high]: Wide<I>) {
+        self.0.offer_all(isa, row, [low * self.1[row], high * self.1[row]]);
+    }
+}
+
+/// For each query, the `count` rows of the highest cosine.
+pub(crate) fn nearest_by_cosine(
+    cpu: Cpu,
+    workers: Workers,
+    queries: Rows,
+    gallery: Rows,
+    count: usize,
+) -> Result<Vec<Vec<Scored>>> {
+    check_finite("queries", queries.values, queries.dimensions)?;
+    let (dimensions, mut units) = (gallery.dimensions, queries.view().to_owned());
+    units.outer_iter_mut().for_each(super::normalise);
+    best(workers, Rows::of(&units), [gallery.len(), count], |queries, range, leaders| {
+        let turned = |block: &Rows| (block.len() >= MIN_BLOCK).then(|| Block::new(block.values, dimensions));
+        let (blocks, mut scales): (Vec<_>, _) = (queries.iter().map(turned).collect(), Vec::new());
+        // A few queries take each row as it comes from memory.
+        let step =
+            if blocks[0].is_some() { (CACHED_VALUES / dimensions).max(1).next_multiple_of(8) } else { 8 };
+        dispatch!(cpu, isa => { for first in range.clone().step_by(step) {
+            let part = Rows { values: &gallery.values[first * dimensions..range.end.min(first + step) * dimensions], dimensions };
+            scales.clear();
+            for row in part.iter() {
+                scales.push(inverse_length(isa, row));
+            }
+            if let Some(row) = scales.iter().position(|scale| scale.is_nan()) {
+                return Err(crate::error::error!(Argument, "gallery[{}] holds NaN, or a value too large to square", first + row));
+            }
+            for ((block, queries), leaders) in blocks.iter().zip(queries).zip(&mut *leaders) {
+                leaders.first = first;
+                match block {
+                    Some(block) => block.scan(isa, part.values, &mut Scaled(leaders, &scales)),
+                    None => for query in 0..queries.len() {
+                        for (row, scale) in scales.iter().enumerate() {
+                            leaders.offer(query, row, dot(isa, queries.row(query), part.row(row)) * scale);
+                        }
+                    },
+                }
+            }
+        } Ok(()) })
+    })
+}

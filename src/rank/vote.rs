@@ -1,0 +1,192 @@
+//! A label for a query from those of its neighbours, and how credible it is.
+
+use ndarray::{Array1, Array2, Axis};
+use serde::{Deserialize, Serialize};
+
+use super::graph::{Edge, Graph, Link};
+use super::stages::Chain;
+use super::{Hit, Query, Scores, VERIFIED_ABOVE};
+use crate::describe::softmax;
+use crate::error::{Result, check_range};
+use crate::order::highest;
+use crate::workers::Workers;
+
+/// So many of the gallery's own entries show how far neighbours usually disagree.
+const CALIBRATION: usize = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Vote {
+    Uniform,
+    /// A neighbour counts by how sure its own class is: by entropy, or by its lead over the next classes.
+    CbwE,
+    CbwD,
+    /// The nearest class prototype.
+    Prototype,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct VoteOptions {
+    pub method: Vote,
+    /// The most verified results that vote.
+    pub neighbours: usize,
+    /// Divides the cosines to the prototypes before their softmax.
+    pub temperature: f64,
+    /// The M and P of CBW-D.
+    pub rivals: usize,
+    pub power: f64,
+}
+
+impl Default for VoteOptions {
+    fn default() -> Self {
+        Self { method: Vote::Uniform, neighbours: 5, temperature: 0.1, rivals: 2, power: 2.0 }
+    }
+}
+
+impl VoteOptions {
+    pub(crate) fn check(&self) -> Result<()> {
+        check_range("vote.neighbours", self.neighbours, 1..=1000)?;
+        check_range("vote.temperature", self.temperature, 1e-4..=100.0)?;
+        check_range("vote.rivals", self.rivals, 1..=1000)?;
+        check_range("vote.power", self.power, 0.1..=16.0)
+    }
+
+    /// Of a neighbour with these class probabilities.
+    pub fn weight(&self, probabilities: &[f32]) -> f32 {
+        match self.method {
+            Vote::Uniform | Vote::Prototype => 1.0,
+            Vote::CbwE => {
+                let terms =
+                    probabilities.iter().filter(|&&share| share > 0.0).map(|share| share * share.ln());
+                ((probabilities.len() as f32).ln() + terms.sum::<f32>()).abs()
+            }
+            Vote::CbwD => {
+                let best = highest(probabilities, self.rivals + 1, |_| true);
+                best.iter()
+                    .map(|&rival| (probabilities[best[0]] - probabilities[rival]).powf(self.power as f32))
+                    .sum()
+            }
+        }
+    }
+}
+
+/// Each of so many classes' share of the votes, each a class with a weight. Where no vote has any, all count alike.
+pub fn tally(votes: &[(usize, f32)], classes: usize) -> Vec<f32> {
+    let (mut shares, total) = (vec![0.0; classes], votes.iter().map(|vote| vote.1).sum::<f32>());
+    votes.iter().for_each(|&(class, weight)| {
+        shares[class] += if total > 0.0 { weight / total } else { 1.0 / votes.len() as f32 }
+    });
+    shares
+}
+
+/// The conformal p-value of deep kNN (Papernot and McDaniel, 2018): the share of calibration images with as many disagreeing neighbours.
+pub fn credibility(disagreeing: usize, calibration: &[usize]) -> f32 {
+    calibration.iter().filter(|&&theirs| theirs >= disagreeing).count() as f32
+        / calibration.len().max(1) as f32
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Recognition {
+    /// The best verified result of the chosen class.
+    pub hit: Hit,
+    pub confidence: f32,
+    pub credibility: f32,
+}
+
+/// A labelled gallery, ready to vote.
+pub(crate) struct Electorate<'a> {
+    graph: &'a Graph<'a>,
+    options: &'a VoteOptions,
+    /// Of each entry, counted from 0.
+    classes: &'a [Option<usize>],
+    /// For each class: its entries, and the length of the sum of their vectors.
+    sizes: Vec<(usize, f32)>,
+    calibration: Vec<usize>,
+}
+
+impl<'a> Electorate<'a> {
+    pub fn new(
+        workers: Workers,
+        graph: &'a Graph,
+        options: &'a VoteOptions,
+        classes: &'a [Option<usize>],
+    ) -> Result<Self> {
+        let members = super::members(classes);
+        let sizes = workers.map(&members, |members| {
+            let wanted = members.iter().filter(|_| options.method != Vote::Uniform);
+            let vectors = wanted
+                .map(|&entry| Array1::from(graph.collection.vector(entry)))
+                .filter(|vector| !vector.is_empty());
+            (members.len(), vectors.reduce(|a, b| a + b).map_or(0.0, |sum| sum.dot(&sum).sqrt()))
+        });
+        let (labelled, mut electorate) =
+            (members.concat(), Self { graph, options, classes, sizes, calibration: Vec::new() });
+        let sample = labelled.iter().step_by(labelled.len().div_ceil(CALIBRATION).max(1));
+        electorate.calibration = workers.try_map(sample, |&entry| {
+            electorate.disagreeing(classes[entry], |link| Ok(graph.edges(entry, link)?.to_vec()))
+        })?;
+        Ok(electorate)
+    }
+
+    /// The layers are the neighbours by score and those by inliers. A missing one disagrees.
+    fn disagreeing(
+        &self,
+        class: Option<usize>,
+        mut edges: impl FnMut(Link) -> Result<Vec<Edge>>,
+    ) -> Result<usize> {
+        let both = [edges(Link::Score)?, edges(Link::Inliers)?].concat();
+        Ok(2 * self.graph.collection.rules.rerank.neighbours
+            - both.iter().filter(|edge| self.classes[edge.to] == class).count())
+    }
+
+    /// Without vectors, a class's mean score as a share of the best class's stands for the cosine to its prototype.
+    fn probabilities(&self, scores: &Scores, own: Option<usize>) -> Array1<f32> {
+        let (mut sums, are_cosines) = (Array2::<f32>::zeros((1, self.sizes.len())), scores.are_cosines());
+        for (entry, (score, class)) in scores.values.iter().zip(self.classes).enumerate() {
+            if let Some(&class) = class.as_ref().filter(|_| are_cosines || own != Some(entry)) {
+                let (count, length) = self.sizes[class];
+                sums[(0, class)] += score / if are_cosines { length.max(1e-6) } else { count as f32 };
+            }
+        }
+        let top = if are_cosines { 1.0 } else { sums.fold(f32::MIN_POSITIVE, |top, &sum| top.max(sum)) };
+        softmax(sums / top / self.options.temperature as f32).remove_axis(Axis(0))
+    }
+
+    /// `None` if none of the query's ranked `hits` is verified and has a label.
+    pub fn recognise(&self, workers: Workers, query: &Query, hits: &[Hit]) -> Result<Option<Recognition>> {
+        let (collection, options) = (self.graph.collection, self.options);
+        let verified = hits.iter().filter(|hit| hit.similarity > VERIFIED_ABOVE);
+        let mut voters: Vec<_> = verified.filter_map(|&hit| Some((hit, self.classes[hit.index]?))).collect();
+        if voters.is_empty() {
+            return Ok(None);
+        }
+        let scores = collection.rules.scores(workers, query, collection.candidates)?;
+        let shares = if options.method == Vote::Prototype {
+            self.probabilities(&scores, None).to_vec()
+        } else {
+            voters.truncate(options.neighbours);
+            let votes = workers.try_map(&voters, |&(Hit { index, .. }, class)| {
+                if options.method == Vote::Uniform {
+                    return Ok((class, 1.0));
+                }
+                let own = collection.scores_of((collection.features)(index)?)?;
+                Ok((class, options.weight(&self.probabilities(&own, Some(index)).to_vec())))
+            })?;
+            tally(&votes, self.sizes.len())
+        };
+        // A tie goes to the class of the better result.
+        let (hit, class) = voters
+            [highest(&voters.iter().map(|&(_, class)| shares[class]).collect::<Vec<_>>(), 1, |_| true)[0]];
+        let verifier = collection.rules.verifier(&query.features);
+        let mut chain = Chain::new(self.graph, workers, &query.features, &verifier);
+        let disagreeing = self.disagreeing(Some(class), |link| {
+            chain.strongest(&scores.values, link, collection.rules.rerank.neighbours)
+        })?;
+        Ok(Some(Recognition {
+            hit,
+            confidence: shares[class],
+            credibility: credibility(disagreeing, &self.calibration),
+        }))
+    }
+}
