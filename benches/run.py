@@ -19,6 +19,7 @@ import galleries
 import interfaces
 import neural
 import peers
+import toolbox
 from hz_rerank import Entry, Features, Handle, Image
 from hz_rerank._calls import Array
 from measure import ONE_THREAD, SETS, Job, Row, faster, load, prepared, race
@@ -164,6 +165,8 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
             neural.delf,
             neural.network,
             neural.profiles,
+            toolbox.vectors,
+            toolbox.pooling,
         )
     },
 }

@@ -56,7 +56,7 @@ pub use engine::{
 pub use error::{Error, ErrorKind, Result};
 pub use extract::{
     Constant, DenseOptions, Layer, Layout, NetworkOptions, OnnxOptions, Precision, ReceptiveField,
-    SiftOptions, dense,
+    SiftOptions, dense, head,
 };
 pub use features::Features;
 pub use gallery::{Item, MAX_TEXT_BYTES};

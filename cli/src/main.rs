@@ -18,6 +18,7 @@ mod recognize;
 mod remove;
 mod search;
 mod settings;
+mod train;
 #[cfg(feature = "opencv")]
 mod video;
 
@@ -55,6 +56,7 @@ enum Command {
     Remove(remove::Args),
     Info(info::Args),
     Export(export::Args),
+    Train(train::Args),
     Codebook(codebook::Args),
     ReceptiveField(receptive_field::Args),
 }
@@ -72,6 +74,7 @@ fn run(Cli { command, settings, output }: Cli) -> Result<()> {
         Command::Remove(args) => remove::run(&settings, output, &args),
         Command::Info(args) => info::run(&settings, output, &args),
         Command::Export(args) => export::run(&settings, output, &args),
+        Command::Train(args) => train::run(&settings, output, &args),
         Command::Codebook(args) => codebook::run(&settings.engine()?, output, &args),
         Command::ReceptiveField(args) => receptive_field::run(&settings.engine()?, output, &args),
     }

@@ -11,7 +11,20 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ._abi import INT, PTR, TEXT, ArgumentError, hz_hits, library
-from ._calls import MAX_INT, Array, Owner, PathLike, address, configuration, made, matrix, rebuilt, run, serialized, text
+from ._calls import (
+    MAX_INT,
+    Array,
+    Owner,
+    PathLike,
+    address,
+    configuration,
+    made,
+    matrix,
+    rebuilt,
+    run,
+    serialized,
+    text,
+)
 from .entries import Entries, Entry
 from .features import Features
 from .handle import Handle
@@ -170,7 +183,11 @@ class Gallery(Owner):
     def assess(self, *, timeout: float | None = None) -> dict[str, Assessment]:
         """What geometry says of each entry's label, as `hz clean` does. It changes nothing."""
         listed, rows = PTR(), list[Any]()
-        run(lambda: rows.extend(matrix(library.hz_gallery_assess, self._address, c.byref(listed)).tolist()), MAX_INT, timeout)
+        run(
+            lambda: rows.extend(matrix(library.hz_gallery_assess, self._address, c.byref(listed)).tolist()),
+            MAX_INT,
+            timeout,
+        )
         ids = [hit.id for hit in _rows(listed.value or 0)[0]]
         return {
             id: Assessment(bool(outlier), ids[int(copy)] if copy >= 0 else None, None if np.isnan(box[0]) else (*box,))

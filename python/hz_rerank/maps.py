@@ -15,6 +15,7 @@ from ._abi import INT, LAYOUTS, ArgumentError, hz_level, hz_map, hz_receptive_fi
 from ._calls import Array, Owner, PathLike, address, choice, integer, made, packed, sized, text
 
 DTYPES = ["float32", "float16", "int8", "uint8"]
+TYPES = {np.dtype(name): kind for kind, name in enumerate(DTYPES)}
 
 
 class Map:
@@ -25,18 +26,17 @@ class Map:
         values = values[0] if values.ndim == 4 and len(values) == 1 else values
         if values.ndim != 3:
             raise ArgumentError(f"a map has the shape {values.shape}; it must have three axes")
-        is_ordered = all(
-            values.strides[axis] >= values.strides[axis + 1] * values.shape[axis + 1] > 0 for axis in (0, 1)
-        )
-        if values.dtype.name not in DTYPES or not is_ordered or not values.dtype.isnative:
+        kind = TYPES.get(values.dtype)
+        (outer, middle, inner), (first, second, third) = values.shape, values.strides
+        if kind is None or not (first >= second * middle > 0 and second >= third * inner > 0):
             values = np.ascontiguousarray(values, values.dtype.name if values.dtype.name in DTYPES else "f4")
+            kind, (first, second, third) = TYPES[values.dtype], values.strides
+        integer("a side of the map", max(outer, middle, inner))
+        first, second, third = first * (outer > 1), second * (middle > 1), third * (inner > 1)
+        sides = (inner, outer, middle) if order else (outer, middle, inner)
+        strides = (third, first, second) if order else (first, second, third)
         self._state = values, layout, scale, zero_point
-        self._struct = sized(hz_map, value_type=DTYPES.index(values.dtype.name), layout=order, data=address(values))
-        self._struct.scale, self._struct.zero_point = scale, zero_point
-        names = {"c": ("channels", "channel_stride"), "h": ("height", "row_stride"), "w": ("width", "column_stride")}
-        for axis, side, stride in zip(LAYOUTS[order], values.shape, values.strides, strict=True):
-            setattr(self._struct, names[axis][0], integer("a side of the map", side))
-            setattr(self._struct, names[axis][1], stride if side > 1 else 0)
+        self._struct = hz_map(c.sizeof(hz_map), kind, order, *sides, address(values), *strides, scale, zero_point)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Map, self._state

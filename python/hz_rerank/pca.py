@@ -39,13 +39,24 @@ class Pca(Owner):
 
     @classmethod
     def supervised(
-        cls, rows: ArrayLike, outputs: int, *, labels: Sequence[object] | None = None, pairs: ArrayLike | None = None, shrinkage: float = 0.3
+        cls,
+        rows: ArrayLike,
+        outputs: int,
+        *,
+        labels: Sequence[object] | None = None,
+        pairs: ArrayLike | None = None,
+        shrinkage: float = 0.3,
     ) -> Pca:
         """Whitens the differences between rows of one label, or between `pairs` of indices."""
-        rows, pairs = packed("rows", rows, "f4", None, None), packed("pairs", np.zeros((0, 2)) if pairs is None else pairs, "i4", None, 2)
+        rows, pairs = (
+            packed("rows", rows, "f4", None, None),
+            packed("pairs", np.zeros((0, 2)) if pairs is None else pairs, "i4", None, 2),
+        )
         classes = None if labels is None else numbered(labels, len(rows))
         alike = address(classes), address(pairs), len(pairs)
-        return cls._at(made(library.hz_pca_supervise, address(rows), *rows.shape, integer("outputs", outputs), *alike, shrinkage))
+        return cls._at(
+            made(library.hz_pca_supervise, address(rows), *rows.shape, integer("outputs", outputs), *alike, shrinkage)
+        )
 
     @classmethod
     def from_delf(

@@ -117,7 +117,10 @@ class Quantizer:
         (centroids, asked), among = self._with(queries), packed("codes", codes, "u1", None, self.subspaces)
         arguments = _of(handle), address(centroids), asked.shape[1], self.subspaces, address(asked), len(asked)
         return _searched(
-            lambda *rest: library.hz_quantizer_search(*arguments, address(among), len(among), *rest), asked, among, top_k
+            lambda *rest: library.hz_quantizer_search(*arguments, address(among), len(among), *rest),
+            asked,
+            among,
+            top_k,
         )
 
 

@@ -2,21 +2,25 @@
 
 use ndarray::{Array1, Array2, Array3, ArrayView3, Axis, CowArray, Ix3};
 
-use crate::simd::{Cpu, dispatch};
+use crate::simd::{Cpu, Isa, dispatch, f32x16, prelude::*};
 
 const LANES: usize = 16;
+const AT_ONCE: usize = 4;
 
-/// What the values of one channel come to.
+/// What the values of one channel come to. A value that is not finite makes that NaN or infinite, so no
+/// pass is spent on looking for one.
 pub(super) trait Fold: Copy {
+    /// A value that adds nothing.
     const START: f32 = 0.0;
 
-    fn term(self, value: f32) -> f32 {
-        value
+    #[inline(always)]
+    fn add<I: Isa>(self, _: I, folded: f32x16<I>, values: f32x16<I>) -> f32x16<I> {
+        folded + values
     }
 
     #[inline(always)]
-    fn join(a: f32, b: f32) -> f32 {
-        a + b
+    fn across<I: Isa>(lanes: f32x16<I>) -> f32 {
+        lanes.reduce_sum()
     }
 }
 
@@ -32,8 +36,13 @@ impl Fold for Greatest {
     const START: f32 = f32::MIN;
 
     #[inline(always)]
-    fn join(a: f32, b: f32) -> f32 {
-        if a > b { a } else { b }
+    fn add<I: Isa>(self, _: I, folded: f32x16<I>, values: f32x16<I>) -> f32x16<I> {
+        folded.max(values) + (folded * 0.0 + values * 0.0)
+    }
+
+    #[inline(always)]
+    fn across<I: Isa>(lanes: f32x16<I>) -> f32 {
+        lanes.reduce_max() + (lanes * 0.0).reduce_sum()
     }
 }
 
@@ -43,19 +52,20 @@ pub(super) struct Positive;
 
 impl Fold for Positive {
     #[inline(always)]
-    fn term(self, value: f32) -> f32 {
-        if value > 0.0 { 1.0 } else { 0.0 }
+    fn add<I: Isa>(self, isa: I, folded: f32x16<I>, values: f32x16<I>) -> f32x16<I> {
+        values.simd_gt(f32x16::splat(isa, 0.0)).select(folded + 1.0, folded)
     }
 }
 
-/// The sum of cubes, with values raised to a floor.
+/// The sum of cubes, with values raised to a floor whose cube is next to nothing.
 #[derive(Clone, Copy)]
 pub(super) struct Cubes(pub f32);
 
 impl Fold for Cubes {
     #[inline(always)]
-    fn term(self, value: f32) -> f32 {
-        Greatest::join(self.0, value).powi(3)
+    fn add<I: Isa>(self, isa: I, folded: f32x16<I>, values: f32x16<I>) -> f32x16<I> {
+        let raised = values.max(f32x16::splat(isa, self.0));
+        folded + (raised * raised * raised + values * 0.0)
     }
 }
 
@@ -87,46 +97,70 @@ pub(super) fn packed(cells: ArrayView3<'_, f32>) -> CowArray<'_, f32, Ix3> {
     Array3::from_shape_vec(shape, values).expect("the length is the product").into()
 }
 
-/// Folds a run of values, each times its weight. Lanes side by side let the compiler use vectors.
+/// The vector at a place of some values; past their end, `padding`.
 #[inline(always)]
-fn fold_run<F: Fold>(values: &[f32], weights: Option<&[f32]>, fold: F) -> f32 {
-    let ((whole, rest), mut lanes) = (values.as_chunks::<LANES>(), [F::START; LANES]);
-    for (at, values) in whole.iter().enumerate() {
-        let weights = weights.map_or(&[1.0; LANES], |weights| &weights.as_chunks().0[at]);
-        lanes = std::array::from_fn(|lane| F::join(lanes[lane], fold.term(values[lane]) * weights[lane]));
+fn load<I: Isa>(isa: I, values: &[f32], at: usize, padding: f32) -> f32x16<I> {
+    match values.as_chunks::<LANES>() {
+        (whole, _) if at < whole.len() => f32x16::load_array_ref(isa, &whole[at]),
+        (_, rest) => std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(padding)).simd_into(isa),
     }
-    let eight: [f32; 8] = std::array::from_fn(|lane| F::join(lanes[lane], lanes[lane + 8]));
-    let [a, b, c, d] = std::array::from_fn(|lane| F::join(eight[lane], eight[lane + 4]));
-    let weight = |at: usize| weights.map_or(1.0, |weights| weights[whole.len() * LANES + at]);
-    rest.iter().enumerate().fold(F::join(F::join(a, c), F::join(b, d)), |sum, (at, &value)| {
-        F::join(sum, fold.term(value) * weight(at))
-    })
+}
+
+/// Folds runs of one length, each value times its weight. Several side by side do not wait for each other.
+#[inline(always)]
+fn fold_runs<I: Isa, F: Fold>(
+    isa: I,
+    runs: &[&[f32]],
+    weights: Option<&[f32]>,
+    fold: F,
+    folded: &mut Vec<f32>,
+) {
+    for runs in runs.chunks(AT_ONCE) {
+        let all: [_; AT_ONCE] = std::array::from_fn(|at| runs[at % runs.len()]);
+        let mut lanes = [f32x16::splat(isa, F::START); AT_ONCE];
+        for at in 0..runs[0].len().div_ceil(LANES) {
+            let weights = match weights {
+                Some(weights) => load(isa, weights, at, 1.0),
+                None => f32x16::splat(isa, 1.0),
+            };
+            for (lanes, run) in lanes.iter_mut().zip(all) {
+                *lanes = fold.add(isa, *lanes, load(isa, run, at, F::START) * weights);
+            }
+        }
+        for &lanes in &lanes[..runs.len()] {
+            folded.push(F::across(lanes));
+        }
+    }
+}
+
+fn each_cell<'a>(cells: &'a CowArray<f32, Ix3>) -> Vec<&'a [f32]> {
+    cells.lanes(Axis(2)).into_iter().filter_map(|cell| cell.to_slice()).collect()
 }
 
 /// For each channel, the fold of its values, each times the weight of its cell.
-#[inline(always)]
 pub(super) fn fold<F: Fold>(
     cpu: Cpu,
     cells: ArrayView3<f32>,
     weights: Option<&[f32]>,
     fold: F,
 ) -> Array1<f32> {
-    let mut folded = vec![F::START; cells.dim().2];
-    match planes(cells).filter(|_| crate::TOOLBOX) {
-        Some(planes) => dispatch!(cpu, _ => for (folded, plane) in folded.iter_mut().zip(planes) {
-            *folded = fold_run(plane, weights, fold);
-        }),
-        None => {
-            let cells = packed(cells);
-            dispatch!(cpu, _ => for (at, cell) in cells.lanes(Axis(2)).into_iter().enumerate() {
-                let weight = weights.map_or(1.0, |weights| weights[at]);
-                for (folded, &value) in folded.iter_mut().zip(cell.as_slice().unwrap_or_default()) {
-                    *folded = F::join(*folded, fold.term(value) * weight);
-                }
-            });
-        }
+    let channels = cells.dim().2;
+    if let Some(planes) = planes(cells).filter(|_| crate::TOOLBOX) {
+        let (planes, mut folded): (Vec<_>, _) = (planes.collect(), Vec::with_capacity(channels));
+        dispatch!(cpu, isa => fold_runs(isa, &planes, weights, fold, &mut folded));
+        return folded.into();
     }
-    folded.into()
+    let (cells, mut folded) = (packed(cells), vec![[F::START; LANES]; channels.div_ceil(LANES)]);
+    dispatch!(cpu, isa => for (part, cells) in each_cell(&cells).chunks(AT_ONCE).enumerate() {
+        for (at, folded) in folded.iter_mut().enumerate() {
+            let mut lanes = f32x16::load_array_ref(isa, folded);
+            for (index, cell) in (part * AT_ONCE..).zip(cells) {
+                lanes = fold.add(isa, lanes, load(isa, cell, at, 0.0) * weights.map_or(1.0, |weights| weights[index]));
+            }
+            *folded = *lanes;
+        }
+    });
+    folded.as_flattened()[..channels].to_vec().into()
 }
 
 /// Each cell's sum over the channels.
@@ -138,18 +172,9 @@ pub(super) fn summed(cpu: Cpu, cells: ArrayView3<f32>) -> Array2<f32> {
             sums.iter_mut().zip(plane).for_each(|(sum, value)| *sum += value);
         }),
         None => {
-            let cells = packed(cells);
-            dispatch!(cpu, _ => for (sum, cell) in sums.iter_mut().zip(cells.lanes(Axis(2))) {
-                *sum = fold_run(cell.as_slice().unwrap_or_default(), None, Sum);
-            });
+            sums.clear();
+            dispatch!(cpu, isa => fold_runs(isa, &each_cell(&packed(cells)), None, Sum, &mut sums));
         }
     }
     Array2::from_shape_vec((rows, columns), sums).expect("the length is the product")
-}
-
-/// False also for values so large that their sum is not finite.
-pub(crate) fn is_finite(cpu: Cpu, values: &[f32]) -> bool {
-    let (whole, rest) = values.as_chunks::<{ 4 * LANES }>();
-    let sums = dispatch!(cpu, _ => whole.iter().fold([0.0; 4 * LANES], |sums, values| std::array::from_fn(|lane| sums[lane] + values[lane])));
-    sums.iter().chain(rest).sum::<f32>().is_finite()
 }

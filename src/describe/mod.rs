@@ -20,7 +20,6 @@ mod vocabulary;
 mod whitening;
 
 pub use aggregation::Aggregation;
-pub(crate) use channels::is_finite;
 pub use clusters::Mixture;
 pub(crate) use clusters::{kmeans, softmax};
 pub use codebook::Codebook;

@@ -133,6 +133,8 @@ impl Pca {
                 shrinkage,
             },
         )?;
+        let rank = span.matrix.outer_iter().take_while(|row| row.iter().any(|&weight| weight != 0.0)).count();
+        let span = Self { matrix: span.matrix.slice(s![..rank.max(1), ..]).to_owned(), mean: span.mean };
         let points = span.apply(rows.to_owned(), false)?.mapv(f64::from);
         let mut within = Array2::zeros((points.ncols(), points.ncols()));
         for batch in pairs.chunks(BATCH) {

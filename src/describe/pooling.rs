@@ -3,12 +3,13 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, ArrayView3, ArrayViewMut1, Axis, s};
+use ndarray::{Array1, Array2, Array3, ArrayView2, ArrayView3, ArrayViewMut1, Axis, s};
 use serde::{Deserialize, Serialize};
 
 use super::channels::{Cubes, Greatest, Positive, Sum, fold, summed};
 use crate::error::{Result, check_range, ensure};
 use crate::features::MAX_GLOBAL_DIMENSIONS;
+use crate::order::least;
 use crate::simd::Cpu;
 
 const GEM_FLOOR: f32 = 1e-6;
@@ -149,10 +150,32 @@ impl Pooler<'_> {
                 .map(|&[x1, y1, x2, y2]| [covered(y1, y2, rows), covered(x1, x2, columns)])
                 .collect(),
         };
+        // Regions overlap, so the map is first reduced to the tiles that their edges make.
+        let cuts = [0, 1].map(|axis| {
+            let mut cuts = least(
+                regions
+                    .iter()
+                    .flat_map(|region| [region[axis].start as u64, region[axis].end as u64])
+                    .collect(),
+                usize::MAX,
+            );
+            cuts.dedup();
+            cuts.into_iter().map(|cut| cut as usize).collect::<Vec<_>>()
+        });
+        let mut tiles = Array3::zeros((cuts[0].len() - 1, cuts[1].len() - 1, channels));
+        for (y, x) in ndarray::indices((tiles.dim().0, tiles.dim().1)) {
+            let tile = packed.slice(s![cuts[0][y]..cuts[0][y + 1], cuts[1][x]..cuts[1][x + 1], ..]);
+            tiles.slice_mut(s![y, x, ..]).assign(&fold(self.cpu, tile, None, Greatest));
+        }
+        let among = |axis: usize, cells: Range<usize>| {
+            cuts[axis].partition_point(|&cut| cut < cells.start)
+                ..cuts[axis].partition_point(|&cut| cut < cells.end)
+        };
         regions.into_iter().fold(Array1::zeros(channels), |mut sum, [down, across]| {
             let share =
                 active.as_ref().and_then(|active| active.slice(s![down.clone(), across.clone()]).mean());
-            let mut region = fold(self.cpu, packed.slice(s![down, across, ..]), None, Greatest);
+            let mut region =
+                fold(self.cpu, tiles.slice(s![among(0, down), among(1, across), ..]), None, Greatest);
             normalise(region.view_mut());
             sum.scaled_add(share.unwrap_or(1.0), &region);
             sum
@@ -181,11 +204,24 @@ fn grid(rows: usize, columns: usize, levels: usize) -> Vec<[Range<usize>; 2]> {
 
 /// Cells are weighted by their summed activation, and channels by how seldom they fire.
 fn crow(cpu: Cpu, cells: ArrayView3<f32>) -> Array1<f32> {
-    let weights = summed(cpu, cells).mapv(|sum| sum.max(0.0).sqrt());
-    let firing = fold(cpu, cells, None, Positive);
+    let (mut sums, mut firing) = (Array1::zeros(cells.dim().2), Array1::zeros(cells.dim().2));
+    let weights = |cells| summed(cpu, cells).mapv(|sum| sum.max(0.0).sqrt());
+    // Each part stays in the cache for all of its passes.
+    if cells.strides()[2] == 1 {
+        for band in cells.axis_chunks_iter(Axis(0), 2) {
+            sums += &fold(cpu, band, weights(band).as_slice(), Sum);
+            firing += &fold(cpu, band, None, Positive);
+        }
+    } else {
+        let weights = weights(cells);
+        for (part, planes) in cells.axis_chunks_iter(Axis(2), 64).enumerate() {
+            let own = s![64 * part..64 * part + planes.dim().2];
+            sums.slice_mut(own).assign(&fold(cpu, planes, weights.as_slice(), Sum));
+            firing.slice_mut(own).assign(&fold(cpu, planes, None, Positive));
+        }
+    }
     let total = firing.sum();
-    fold(cpu, cells, weights.as_slice(), Sum)
-        * firing.mapv(|own| if own > 0.0 { (total / own).ln() } else { 0.0 })
+    sums * firing.mapv(|own| if own > 0.0 { (total / own).ln() } else { 0.0 })
 }
 
 /// The generalised mean of each channel.

@@ -1,13 +1,14 @@
 //! Product quantisation with asymmetric search (Jégou, Douze and Schmid, 2011).
 
-use ndarray::{Array2, s};
+use ndarray::{Array2, CowArray, Ix2, s};
 
 use super::Rows;
 use super::clusters::{Points, kmeans};
 use super::leaders::Scored;
 use super::search::{MIN_BLOCK, best};
 use crate::error::{Result, ensure};
-use crate::simd::{Block, Cpu, Isa, Line, dispatch, f32x16, prelude::*};
+use crate::features::check_finite;
+use crate::simd::{Block, Cpu, Isa, Line, dispatch, f32x16, prelude::*, squared_distance};
 use crate::workers::Workers;
 
 pub(crate) const CENTROIDS: usize = 256;
@@ -17,9 +18,10 @@ const CACHED_SUBSPACES: usize = 16;
 const CACHED_CODES: usize = 2048;
 
 /// A vector is cut into equal parts, and each is kept as the byte that names its nearest centroid.
-pub struct Quantiser {
-    /// For each subspace, [`CENTROIDS`] rows.
-    parts: Vec<Array2<f32>>,
+pub struct Quantiser<'a> {
+    /// [`CENTROIDS`] packed rows, each with one centroid of every subspace.
+    pub centroids: CowArray<'a, f32, Ix2>,
+    subspaces: usize,
 }
 
 fn part_length(dimensions: usize, subspaces: usize) -> Result<usize> {
@@ -35,48 +37,45 @@ fn columns(rows: Rows, part: usize, length: usize) -> Array2<f32> {
     rows.view().slice(s![.., part * length..(part + 1) * length]).as_standard_layout().into_owned()
 }
 
-impl Quantiser {
-    /// From [`CENTROIDS`] rows, each with one centroid of every subspace.
-    pub fn new(centroids: Rows, subspaces: usize) -> Result<Self> {
-        let length = part_length(centroids.dimensions, subspaces)?;
+impl<'a> Quantiser<'a> {
+    pub fn new(centroids: CowArray<'a, f32, Ix2>, subspaces: usize) -> Result<Self> {
+        let (count, dimensions) = centroids.dim();
         ensure!(
-            centroids.len() == CENTROIDS,
+            count == CENTROIDS && centroids.is_standard_layout(),
             Argument,
-            "there are {} centroids; there must be {CENTROIDS}",
-            centroids.len()
+            "there must be {CENTROIDS} packed centroids, not {count}"
         );
-        Ok(Self { parts: (0..subspaces).map(|part| columns(centroids, part, length)).collect() })
+        part_length(dimensions, subspaces).map(|_| Self { centroids, subspaces })
     }
 
     /// With fewer rows than centroids, the rows themselves serve, and repeat.
     pub(crate) fn fit(cpu: Cpu, workers: Workers, rows: Rows, subspaces: usize, seed: u64) -> Result<Self> {
         let (length, k) = (part_length(rows.dimensions, subspaces)?, rows.len().clamp(1, CENTROIDS));
         let parts = workers.try_map(0..subspaces, |part| {
-            let centres =
-                kmeans(cpu, workers.within(subspaces), Rows::of(&columns(rows, part, length)), k, seed)?;
-            Ok(Array2::from_shape_fn((CENTROIDS, length), |(row, column)| centres[(row % k, column)]))
+            kmeans(cpu, workers.within(subspaces), Rows::of(&columns(rows, part, length)), k, seed)
         })?;
-        Ok(Self { parts })
+        let centroids = Array2::from_shape_fn((CENTROIDS, rows.dimensions), |(row, column)| {
+            parts[column / length][(row % k, column % length)]
+        });
+        Ok(Self { centroids: centroids.into(), subspaces })
     }
 
-    pub fn subspaces(&self) -> usize {
-        self.parts.len()
+    fn rows(&self) -> Rows<'_> {
+        Rows { values: self.centroids.as_slice().unwrap_or_default(), dimensions: self.centroids.ncols() }
     }
 
-    pub fn dimensions(&self) -> usize {
-        self.parts.len() * self.parts[0].ncols()
+    fn part_length(&self) -> usize {
+        self.centroids.ncols() / self.subspaces
     }
 
-    /// What [`new`](Self::new) takes.
-    pub fn centroids(&self) -> Array2<f32> {
-        let length = self.parts[0].ncols();
-        Array2::from_shape_fn((CENTROIDS, self.dimensions()), |(row, column)| {
-            self.parts[column / length][(row, column % length)]
-        })
+    /// Each subspace's centroids.
+    fn parts(&self) -> Result<Vec<Array2<f32>>> {
+        check_finite("centroids", self.rows().values, self.centroids.ncols())?;
+        Ok((0..self.subspaces).map(|part| columns(self.rows(), part, self.part_length())).collect())
     }
 
     fn check(&self, rows: Rows) -> Result<()> {
-        let (ours, theirs) = (self.dimensions(), rows.dimensions);
+        let (ours, theirs) = (self.centroids.ncols(), rows.dimensions);
         ensure!(
             ours == theirs,
             Incompatible,
@@ -87,14 +86,15 @@ impl Quantiser {
 
     pub(crate) fn encode(&self, cpu: Cpu, workers: Workers, rows: Rows) -> Result<Vec<u8>> {
         self.check(rows)?;
+        let parts = self.parts()?;
         let batches = workers.try_map(rows.chunks(1024), |rows| {
-            let mut codes = vec![0; rows.len() * self.parts.len()];
-            for (part, centroids) in self.parts.iter().enumerate() {
+            let mut codes = vec![0; rows.len() * self.subspaces];
+            for (part, centroids) in parts.iter().enumerate() {
                 let points = Points::new(cpu, Rows::of(&columns(rows, part, centroids.ncols())));
                 let nearest = points.assign(Workers::INLINE, centroids);
                 codes[part..]
                     .iter_mut()
-                    .step_by(self.parts.len())
+                    .step_by(self.subspaces)
                     .zip(nearest)
                     .for_each(|(code, nearest)| *code = nearest as u8);
             }
@@ -104,19 +104,20 @@ impl Quantiser {
     }
 
     pub(crate) fn decode(&self, code: &[u8]) -> Vec<f32> {
-        self.parts
-            .iter()
-            .zip(code)
-            .flat_map(|(part, &byte)| Rows::of(part).row(byte.into()))
+        let length = self.part_length();
+        code.iter()
+            .take(self.subspaces)
+            .enumerate()
+            .flat_map(|(part, &byte)| &self.rows().row(byte.into())[part * length..][..length])
             .copied()
             .collect()
     }
 
     /// What each byte adds to the score of each query of a block: minus half its squared distance.
     #[inline(always)]
-    fn tables<I: Isa>(&self, isa: I, queries: Rows) -> Vec<Line> {
-        let mut tables = Vec::with_capacity(self.parts.len() * CENTROIDS);
-        for (part, centroids) in self.parts.iter().enumerate() {
+    fn tables<I: Isa>(&self, isa: I, parts: &[Array2<f32>], queries: Rows) -> Vec<Line> {
+        let mut tables = Vec::with_capacity(self.subspaces * CENTROIDS);
+        for (part, centroids) in parts.iter().enumerate() {
             let (own, mut halves) = (columns(queries, part, centroids.ncols()), Line([[0.0; 16]; 2]));
             halves
                 .0
@@ -135,12 +136,18 @@ impl Quantiser {
     }
 
     /// One query's table, for [`score`].
-    pub(crate) fn table(&self, query: &[f32]) -> Vec<[f32; CENTROIDS]> {
-        let of_part = |(centroids, own): (&Array2<f32>, &[f32])| {
-            let squares = |row: &[f32]| row.iter().zip(own).map(|(a, b)| (a - b) * (a - b)).sum::<f32>();
-            std::array::from_fn(|byte| -squares(Rows::of(centroids).row(byte)) / 2.0)
-        };
-        self.parts.iter().zip(query.chunks(self.parts[0].ncols())).map(of_part).collect()
+    pub(crate) fn table(&self, cpu: Cpu, query: &[f32]) -> Vec<[f32; CENTROIDS]> {
+        let (length, mut table) = (self.part_length(), vec![[0.0; CENTROIDS]; self.subspaces]);
+        dispatch!(cpu, isa => for (byte, centroids) in self.rows().iter().enumerate() {
+            for (table, (own, centroid)) in table.iter_mut().zip(query.chunks_exact(length).zip(centroids.chunks_exact(length))) {
+                table[byte] = -0.5 * match length {
+                    8 => squared_distance(isa, &own[..8], &centroid[..8]),
+                    16 => squared_distance(isa, &own[..16], &centroid[..16]),
+                    _ => squared_distance(isa, own, centroid),
+                };
+            }
+        });
+        table
     }
 
     /// For each query, the `count` nearest codes. A score is 1 less half the squared distance, which for unit vectors is the cosine.
@@ -153,19 +160,21 @@ impl Quantiser {
         count: usize,
     ) -> Result<Vec<Vec<Scored>>> {
         self.check(queries)?;
-        let length = self.parts.len();
+        let length = self.subspaces;
         best(workers, queries, [codes.len() / length, count], |blocks, range, leaders| {
             let codes = &codes[range.start * length..range.end * length];
             for (&block, leaders) in blocks.iter().zip(leaders) {
                 leaders.first = range.start;
                 if block.len() < MIN_BLOCK {
-                    for (query, table) in block.iter().map(|query| self.table(query)).enumerate() {
+                    for (query, table) in block.iter().map(|query| self.table(cpu, query)).enumerate() {
+                        check_finite("the distances to subspace", table.as_flattened(), CENTROIDS)?;
                         scan(&table, codes, |row, score| leaders.offer(query, row, score));
                     }
                     continue;
                 }
+                let parts = self.parts()?;
                 dispatch!(cpu, isa => {
-                    let tables = self.tables(isa, block);
+                    let tables = self.tables(isa, &parts, block);
                     for (batch, codes) in codes.chunks(CACHED_CODES * length).enumerate() {
                         let mut sums = vec![[f32x16::splat(isa, 1.0); 2]; codes.len() / length];
                         for (group, tables) in tables.as_chunks::<CENTROIDS>().0.chunks(CACHED_SUBSPACES).enumerate() {
@@ -205,6 +214,7 @@ fn scan(table: &[[f32; CENTROIDS]], codes: &[u8], mut take: impl FnMut(usize, f3
         8 => of_length!(8),
         16 => of_length!(16),
         32 => of_length!(32),
+        64 => of_length!(64),
         length => of_length!(length),
     }
 }

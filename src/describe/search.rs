@@ -4,13 +4,15 @@ use super::Rows;
 use super::leaders::{Leaders, Scored};
 use crate::error::Result;
 use crate::features::check_finite;
-use crate::simd::{Block, Cpu, Isa, Sink, WIDTH, Wide, dispatch, dot};
+use crate::simd::{Block, Cpu, Isa, Sink, WIDTH, Wide, dispatch, dot, prefetch};
 use crate::workers::Workers;
 
 /// With fewer queries, most lanes of a block would idle.
 pub(super) const MIN_BLOCK: usize = 6;
 /// So many floats of the gallery stay in the cache while every query meets them.
 const CACHED_VALUES: usize = 1 << 16;
+/// The gallery is asked for so many floats before it is needed.
+const AHEAD: usize = 2048;
 /// Queries that share one pass over the gallery.
 const BATCH: usize = 8 * WIDTH;
 
@@ -77,7 +79,9 @@ pub(crate) fn nearest_by_cosine(
         dispatch!(cpu, isa => { for first in range.clone().step_by(step) {
             let part = Rows { values: &gallery.values[first * dimensions..range.end.min(first + step) * dimensions], dimensions };
             scales.clear();
-            for row in part.iter() {
+            for (index, row) in (first..).zip(part.iter()) {
+                let ahead = gallery.values.get(index * dimensions + AHEAD..).unwrap_or_default();
+                prefetch(bytemuck::cast_slice(&ahead[..dimensions.min(ahead.len())]));
                 scales.push(inverse_length(isa, row));
             }
             if let Some(row) = scales.iter().position(|scale| scale.is_nan()) {

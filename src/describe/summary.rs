@@ -15,7 +15,7 @@ use crate::simd::Cpu;
 use crate::workers::Workers;
 
 const FILE: Container = Container { name: "summary codebook", magic: *b"\x89HZSUMC\n", version: 1 };
-/// Whitening by few images' variances would blow up their noise.
+/// Whitening in full by few images' variances would blow up their noise, so PCA also goes only half the way.
 const SHRINKAGE: f64 = 0.3;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,7 +80,7 @@ pub(crate) struct Summariser {
     pub options: SummaryOptions,
     aggregator: Option<Aggregator>,
     whitening: Option<Pca>,
-    quantiser: Option<Quantiser>,
+    quantiser: Option<Quantiser<'static>>,
     /// The checksum of its file.
     pub hash: u64,
 }
@@ -129,7 +129,7 @@ impl Summariser {
         if options.whitening != Whiten::None {
             let pca = PcaOptions {
                 dimensions: options.dimensions.min(length),
-                whitening: 0.5,
+                whitening: 0.25,
                 shrinkage: SHRINKAGE,
             };
             let pca = match options.whitening {
@@ -156,7 +156,7 @@ impl Summariser {
             file.text(toml::Table::try_from(self.options).unwrap_or_default().to_string().as_bytes());
             write_matrix(file, self.vocabulary());
             whitening::write(file, self.whitening.as_ref());
-            write_matrix(file, self.quantiser.as_ref().map(Quantiser::centroids).as_ref());
+            write_matrix(file, self.quantiser.as_ref().map(|own| own.centroids.to_owned()).as_ref());
         })
     }
 
@@ -173,9 +173,8 @@ impl Summariser {
             Aggregator::new(options.aggregation, rows)
                 .ok_or_else(|| file.corrupt("its words do not fit its method"))
         });
-        let quantiser = centroids.map(|rows| {
-            Quantiser::new(Rows::of(&rows), options.subspaces).map_err(|cause| file.corrupt(cause))
-        });
+        let quantiser = centroids
+            .map(|rows| Quantiser::new(rows.into(), options.subspaces).map_err(|cause| file.corrupt(cause)));
         Ok((
             Self {
                 options,
@@ -268,12 +267,12 @@ impl Summariser {
     }
 
     /// `None` if entries are scored by their vectors. A query from a gallery has only its code.
-    pub fn probe<'a>(&self, query: &'a Features) -> Option<CodeProbe<'a>> {
+    pub fn probe<'a>(&self, cpu: Cpu, query: &'a Features) -> Option<CodeProbe<'a>> {
         match (&self.quantiser, &self.aggregator) {
             (Some(quantiser), _) if query.global.is_empty() => {
-                Some(CodeProbe::Table(quantiser.table(&quantiser.decode(query.code()))))
+                Some(CodeProbe::Table(quantiser.table(cpu, &quantiser.decode(query.code()))))
             }
-            (Some(quantiser), _) => Some(CodeProbe::Table(quantiser.table(&query.global))),
+            (Some(quantiser), _) => Some(CodeProbe::Table(quantiser.table(cpu, &query.global))),
             (_, Some(words)) if words.method.is_selective() => {
                 Some(CodeProbe::Signs(Selective::new(query.code(), words.dimensions())))
             }

@@ -54,7 +54,7 @@ impl Engine {
             (Focus { boxes, mask: mask.as_ref().map(|mask| mask.view()) }, Array1::zeros(0));
         for (scale, maps) in maps.chunks(layers).enumerate() {
             let read = |(layer, map): (usize, _)| {
-                Map::in_place(map, self.cpu)
+                Map::in_place(map)
                     .map_err(|error| error.about(format_args!("maps[{}]", scale * layers + layer)))
             };
             let cells = maps.iter().enumerate().map(read).collect::<Result<Vec<_>>>()?;
@@ -63,6 +63,12 @@ impl Engine {
                 .pooler()
                 .pool(&cells.iter().map(|cells| cells.view()).collect::<Vec<_>>(), focus)?;
             ensure!(
+                pooled.sum().is_finite(),
+                Argument,
+                "maps[{}] or a later layer holds NaN, or a value that is infinite or too large",
+                scale * layers
+            );
+            ensure!(
                 scale == 0 || pooled.len() == sum.len(),
                 Argument,
                 "the maps of scale {scale} have other channels than the first"
@@ -70,7 +76,7 @@ impl Engine {
             sum = if scale == 0 { pooled } else { sum + pooled };
         }
         normalise(sum.view_mut());
-        check_finite("the pooled descriptor", sum.as_slice().unwrap_or_default(), 1).map(|()| sum)
+        Ok(sum)
     }
 
     /// The centres of so many clusters, under `summary.seed`.
@@ -86,7 +92,7 @@ impl Engine {
         })
     }
 
-    pub fn fit_quantiser(&self, rows: Rows, subspaces: usize) -> Result<Quantiser> {
+    pub fn fit_quantiser(&self, rows: Rows, subspaces: usize) -> Result<Quantiser<'static>> {
         self.pool.run(|workers| {
             Quantiser::fit(
                 self.cpu,

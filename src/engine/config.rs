@@ -7,6 +7,7 @@ use toml::{Table, Value};
 
 use crate::describe::{PoolingOptions, SummaryOptions};
 use crate::error::{Error, Result, check_range, ensure, error};
+use crate::extract::head::Head;
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::image::{CameraOptions, PixelFormat};
 use crate::rank::{DelfOptions, RerankOptions, VerifyOptions, VoteOptions};
@@ -45,6 +46,9 @@ pub struct Config {
     pub global_weight: f64,
     /// A codebook file to use in place of the built-in one.
     pub codebook: Option<PathBuf>,
+    /// A file from `hz train`, which brings its profile and its network with it.
+    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    pub head: Option<PathBuf>,
     pub extract: SiftOptions,
     pub verify: VerifyOptions,
     pub delf: DelfOptions,
@@ -104,6 +108,7 @@ impl Config {
             shortlist: 100,
             global_weight: 0.08,
             codebook: None,
+            head: None,
             extract: if profile == Profile::Compact { SiftOptions::COMPACT } else { SiftOptions::default() },
             verify: VerifyOptions::default(),
             delf: DelfOptions { always: profile == Profile::Delg, ..DelfOptions::default() },
@@ -137,6 +142,20 @@ impl Config {
     }
 
     pub fn from_table(keys: Table) -> Result<Self> {
+        match keys.get("head").and_then(Value::as_str).filter(|_| crate::TOOLBOX) {
+            Some(path) => Self::under(&super::load("head", path.as_ref(), Head::from_bytes)?, keys),
+            None => Self::of_keys(keys),
+        }
+    }
+
+    /// The keys that a head brings, with others laid over them.
+    pub(super) fn under(head: &Head, keys: Table) -> Result<Self> {
+        let mut brought = head.description.config.clone();
+        Self::overlay(&mut brought, keys);
+        Self::of_keys(brought)
+    }
+
+    fn of_keys(keys: Table) -> Result<Self> {
         let given: Self = keys.clone().try_into().map_err(invalid)?;
         let mut defaults = Self::of(given.profile);
         // An export that gives boxes has its own pyramid.
@@ -174,6 +193,11 @@ impl Config {
         self.dense.check()?;
         self.network.check()?;
         self.onnx.check()?;
+        ensure!(
+            self.head.is_none() || self.dense.attention.is_none(),
+            Config,
+            "set head or dense.attention, not both"
+        );
         self.pooling.check()?;
         self.summary.check()?;
         self.rerank.check()?;

@@ -10,6 +10,8 @@ mod entry;
 mod extraction;
 mod files;
 mod gallery;
+#[cfg(feature = "network")]
+mod heads;
 #[cfg(feature = "hub")]
 mod hub;
 mod labels;
@@ -42,6 +44,7 @@ pub use variants::Variants;
 use crate::describe::{Codebook, Summariser, Whitening};
 use crate::error::{Result, ensure};
 use crate::extract::dense::Attention;
+use crate::extract::head::Head;
 use crate::extract::{Dense, Reduction, Sift};
 use crate::simd::Cpu;
 use crate::workers::Pool;
@@ -113,10 +116,33 @@ impl Engine {
         };
         let both = reduction.and_then(|reduction| Ok((Codebook::from_bytes(cpu, codebook)?, reduction)));
         let (codebook, reduction) = both.map_err(|error| blame("codebook", &config.codebook, error))?;
-        let attention =
-            (!files.attention.is_empty()).then(|| Attention::from_bytes(&files.attention)).transpose();
-        let attention =
-            attention.map_err(|error| blame("dense.attention", &config.dense.attention, error))?;
+        let (head, attention, local) = match &files.attention[..] {
+            [] => (None, None, None),
+            bytes if crate::TOOLBOX && Head::is_file(bytes) => {
+                let head = Head::from_bytes(bytes).map_err(|error| blame("head", &config.head, error))?;
+                let is_alone =
+                    config.profile.runs_network() && config.pooling.is_default() && !config.summary.are_set();
+                ensure!(
+                    is_alone,
+                    Config,
+                    "a head makes the global descriptor, so it needs the profile hybrid or delg, and neither [pooling] nor [summary]"
+                );
+                let (attention, local) = head.local()?.unzip();
+                (Some(head), attention, local)
+            }
+            bytes => (
+                None,
+                Some(
+                    Attention::from_bytes(bytes)
+                        .map_err(|error| blame("dense.attention", &config.dense.attention, error))?,
+                ),
+                None,
+            ),
+        };
+        let reduction = match &head {
+            Some(head) => reduction.for_head(head, local),
+            None => reduction,
+        };
         let (options, max_features) = (config.dense.clone(), config.extract.max_features);
         let engine = Self {
             cpu,
@@ -126,7 +152,7 @@ impl Engine {
             memo: Default::default(),
             files,
             sift: Sift::new(cpu, config.extract.clone()),
-            dense: Dense { cpu, options, pooling: config.pooling.clone(), max_features, attention },
+            dense: Dense { cpu, options, pooling: config.pooling.clone(), max_features, attention, head },
             reduction: reduction.under(&config.pooling),
             #[cfg(feature = "network")]
             network: models::Lazy::default(),

@@ -25,7 +25,7 @@ static BUILTIN: &[u8] = include_bytes!("resnet50.codebook");
 
 pub(super) struct Loaded {
     pub network: Network,
-    reduction: Reduction,
+    pub reduction: Reduction,
 }
 
 /// A failure is not kept, so that a later call tries again.
@@ -52,16 +52,31 @@ impl Engine {
         Ok(slot.insert(Arc::new(loaded)).clone())
     }
 
+    pub(super) fn model_file(&self) -> Result<(PathBuf, Vec<u8>)> {
+        let path = locate(&self.config.network)?;
+        OpenFile::new(&path)
+            .and_then(OpenFile::read)
+            .map_err(|error| error.about(path.display()))
+            .map(|bytes| (path, bytes))
+    }
+
     fn load(&self) -> Result<Loaded> {
         let Config { network: options, onnx, dense, profile, pooling, .. } = &self.config;
-        let (path, local) = (locate(options)?, *profile == Profile::Delg);
-        let network = OpenFile::new(&path).and_then(OpenFile::read).and_then(|bytes| match is_onnx(&path) {
+        let ((path, bytes), local) = (self.model_file()?, *profile == Profile::Delg);
+        let network = match is_onnx(&path) {
             true => Network::onnx((&path, &bytes), (onnx, dense.field()), options, local),
-            false => Network::builtin(&bytes, options, local, pooling.layers),
-        });
+            false => Network::builtin(&bytes, options, local, (pooling.layers, self.dense.head())),
+        };
         let network = network
             .map_err(|error| if path == options.model { error } else { error.about(path.display()) })?;
 
+        ensure!(
+            self.dense
+                .head()
+                .is_none_or(|head| head.description.backbone == format!("{:016x}", network.weights)),
+            Config,
+            "the head was trained on another network or stage; leave [network] out, or name a copy of its own"
+        );
         let (wanted, found) = (pooling.layers, network.layers());
         ensure!(
             wanted == found,
@@ -82,7 +97,11 @@ impl Engine {
             let mut builtin = builtin_for(network, pooling)?;
             builtin.local = builtin.local.and_then(|pca| pca.leading(dense.dimensions));
             if builtin.local.is_some() {
-                reduction = Reduction::new(builtin);
+                reduction = self
+                    .dense
+                    .head()
+                    .into_iter()
+                    .fold(Reduction::new(builtin), |builtin, head| builtin.for_head(head, None));
             }
         }
         reduction.space = Space { weights: network.weights, ..reduction.space };
@@ -97,8 +116,7 @@ impl Engine {
         foreground: Option<&Foreground>,
     ) -> Result<(Features, Harvest<'_>)> {
         let Loaded { network, reduction } = &*self.loaded()?;
-        let mut harvest =
-            network.harvest(self.cpu, workers, image, &self.dense, !self.config.pooling.is_default())?;
+        let mut harvest = network.harvest(self.cpu, workers, image, &self.dense)?;
         if self.config.profile == Profile::Delg {
             harvest.drop(0, |point, scale| {
                 foreground.is_some_and(|view| !view.holds(point, scale * network.field().stride as f32))

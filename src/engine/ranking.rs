@@ -12,6 +12,8 @@ use crate::features::Features;
 use crate::rank::{self, Chain, Collection, Graph, Hit, PairReport, Query, Rules, Scan, Scores};
 use crate::workers::Workers;
 
+/// What a trained head's cosine counts for in the shortlist.
+const HEAD_WEIGHT: f32 = 1.0;
 const SHORTLIST: usize = 0;
 const VERIFICATION: usize = 1;
 
@@ -163,15 +165,9 @@ impl Engine {
     pub(super) fn rules(&self) -> Rules<'_> {
         let super::Config { global_weight, verify, delf, rerank, .. } = &self.config;
         let (codebook, summariser) = (&self.codebook, self.summariser.as_ref());
-        Rules {
-            cpu: self.cpu,
-            codebook,
-            summariser,
-            global_weight: *global_weight as f32,
-            verify,
-            delf,
-            rerank,
-        }
+        let line = self.dense.head().map(|head| head.description.line);
+        let global_weight = if line.is_some() { HEAD_WEIGHT } else { *global_weight as f32 };
+        Rules { cpu: self.cpu, codebook, summariser, global_weight, line, verify, delf, rerank }
     }
 
     fn timed<T>(&self, clock: usize, job: impl FnOnce() -> T) -> T {

@@ -17,6 +17,7 @@ const VERSION: u32 = 1;
 #[derive(Clone)]
 pub(super) struct Files {
     pub codebook: Bytes,
+    /// An attention head, or one that was trained here.
     pub attention: Bytes,
 }
 
@@ -33,7 +34,9 @@ impl Files {
         let codebook = read("codebook", &config.codebook)?.unwrap_or(Bytes::from_static(builtin));
         Ok(Self {
             codebook,
-            attention: read("dense.attention", &config.dense.attention)?.unwrap_or_default(),
+            attention: read("head", &config.head)?
+                .or(read("dense.attention", &config.dense.attention)?)
+                .unwrap_or_default(),
         })
     }
 }
@@ -99,6 +102,7 @@ impl Engine {
         let files = Files { codebook: setup.codebook.clone(), attention: setup.attention.clone() };
         for (key, is_named, is_same) in [
             ("codebook", config.codebook.is_some(), named.codebook == files.codebook),
+            ("head", config.head.is_some(), named.attention == files.attention),
             ("dense.attention", config.dense.attention.is_some(), named.attention == files.attention),
         ] {
             ensure!(

@@ -27,8 +27,9 @@ impl Variants {
 impl Config {
     /// The configuration that extracts for this one, and for all others that give the same.
     pub fn extraction(&self) -> Self {
-        let Self { profile, threads, codebook, extract, dense, network, onnx, camera, mut pooling, .. } =
-            self.clone();
+        let Self {
+            profile, threads, codebook, head, extract, dense, network, onnx, camera, mut pooling, ..
+        } = self.clone();
         // Any other than the default pools a transformer's patches, and not its class token.
         if !pooling.is_default() {
             pooling = PoolingOptions {
@@ -37,7 +38,7 @@ impl Config {
                 ..PoolingOptions::default()
             };
         }
-        Self { threads, codebook, extract, dense, network, onnx, camera, pooling, ..Self::of(profile) }
+        Self { threads, codebook, head, extract, dense, network, onnx, camera, pooling, ..Self::of(profile) }
     }
 }
 

@@ -32,8 +32,7 @@ impl Engine {
         let whitens = images.len() >= MIN_IMAGES_TO_WHITEN;
         let (network, images) = (&self.loaded()?.network, sample(images, MAX_IMAGES));
         let describe = |workers, image: &Image| {
-            let mut harvest =
-                network.harvest(self.cpu, workers, image, &self.dense, !self.config.pooling.is_default())?;
+            let mut harvest = network.harvest(self.cpu, workers, image, &self.dense)?;
             harvest.maps =
                 harvest.maps.iter().filter(|_| whitens).flat_map(|layers| with_regions(layers)).collect();
             let rows = harvest.chosen().1;

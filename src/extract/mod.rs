@@ -1,6 +1,7 @@
 //! From an image, or from a network's maps of it, to its features.
 
 pub mod dense;
+pub mod head;
 mod network;
 mod sift;
 mod weights;
@@ -9,7 +10,7 @@ pub(crate) use dense::{Dense, Reduction};
 pub use dense::{DenseOptions, Layer, ReceptiveField};
 pub use network::{Constant, Layout, NetworkOptions, OnnxOptions, Precision};
 #[cfg(feature = "network")]
-pub(crate) use network::{Network, apart};
+pub(crate) use network::{Network, apart, last_stage};
 pub(crate) use sift::Sift;
 pub use sift::SiftOptions;
 #[cfg(feature = "hub")]

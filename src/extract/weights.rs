@@ -18,9 +18,22 @@ pub(crate) struct Weights<'a> {
 }
 
 /// Weights as outputs, inputs, rows and columns, and a bias for each output.
-pub(crate) struct Convolution {
+pub struct Convolution {
     pub kernel: Array4<f32>,
     pub bias: Array1<f32>,
+}
+
+/// A convolution of a ResNet, under the name that its file gives it.
+pub struct Step {
+    pub name: String,
+    pub convolution: Convolution,
+    pub stride: u32,
+}
+
+/// A ReLU follows each step but the last, and the sum with the shortcut.
+pub struct Block {
+    pub shortcut: Option<Step>,
+    pub steps: Vec<Step>,
 }
 
 impl<'a> Weights<'a> {
@@ -43,6 +56,10 @@ impl<'a> Weights<'a> {
     #[cfg(feature = "network")]
     pub fn hash(&self) -> u64 {
         self.hash.get()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.tensors.names().into_iter().map(Into::into).collect()
     }
 
     pub fn has(&self, name: &str) -> bool {

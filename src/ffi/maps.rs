@@ -10,6 +10,7 @@ use super::object::Object;
 use crate::describe::gem;
 use crate::error::{Result, ensure, error};
 use crate::extract::dense::{Level, MAX_LEVELS, Map, MapLayout, Quantisation, Values};
+use crate::features::check_finite;
 use crate::image::Extent;
 
 pub const HZ_TYPE_F32: c_int = 0;
@@ -159,7 +160,8 @@ pub unsafe extern "C" fn hz_gem_pool(map: *const hz_map, power: f32, pooled: *mu
     boundary(|| unsafe {
         ensure!((1.0..=100.0).contains(&power), Argument, "power is {power}; it must be from 1 to 100");
         let cpu = crate::simd::Cpu::choose()?;
-        let values = gem(cpu, hz_map::open("map", map)?.in_place(cpu)?.view(), power);
+        let values = gem(cpu, hz_map::open("map", map)?.in_place()?.view(), power);
+        check_finite("map: channel", values.as_slice().unwrap_or_default(), 1)?;
         fill(array("pooled", pooled, values.len())?, values);
         Ok(())
     })

@@ -62,15 +62,14 @@ pub unsafe extern "C" fn hz_quantizer_fit(
         let (vectors, subspaces) =
             (rows("vectors", vectors, count, dimensions)?, arguments::count("subspaces", subspaces)?);
         pointer("out", out)?
-            .write(hz_matrix::of(engine(handle)?.fit_quantiser(vectors, subspaces)?.centroids()));
+            .write(hz_matrix::of(engine(handle)?.fit_quantiser(vectors, subspaces)?.centroids.into_owned()));
         Ok(())
     })
 }
 
-unsafe fn quantiser(centroids: *const f32, dimensions: c_int, subspaces: c_int) -> Result<Quantiser> {
+unsafe fn quantiser<'a>(centroids: *const f32, dimensions: c_int, subspaces: c_int) -> Result<Quantiser<'a>> {
     let centroids = unsafe { rows("centroids", centroids, CENTROIDS as c_int, dimensions) }?;
-    crate::features::check_finite("centroids", centroids.values, centroids.dimensions)?;
-    Quantiser::new(centroids, arguments::count("subspaces", subspaces)?)
+    Quantiser::new(centroids.view().into(), arguments::count("subspaces", subspaces)?)
 }
 
 /// Writes a code of subspaces bytes for each of count vectors.
@@ -128,7 +127,7 @@ pub unsafe extern "C" fn hz_quantizer_search(
         let codes = slice(
             "codes",
             codes,
-            arguments::count("code_count", code_count)?.saturating_mul(quantiser.subspaces()),
+            arguments::count("code_count", code_count)?.saturating_mul(subspaces as usize),
         )?;
         write(
             results,

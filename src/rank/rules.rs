@@ -18,6 +18,8 @@ pub(crate) struct Rules<'a> {
     pub summariser: Option<&'a Summariser>,
     /// Where built-in features have global descriptors too, this times their cosine is added to the square root of ASMK.
     pub global_weight: f32,
+    /// The cosine from which a trained head agrees that a pair is one object.
+    pub line: Option<f32>,
     pub verify: &'a VerifyOptions,
     pub delf: &'a DelfOptions,
     pub rerank: &'a RerankOptions,
@@ -50,7 +52,7 @@ impl<'a> Rules<'a> {
     }
 
     pub fn verifier(self, query: &'a Features) -> Verifier<'a> {
-        Verifier::new(self.cpu, self.verify, self.delf, query)
+        Verifier::new(self, query)
     }
 
     pub fn scores(self, workers: Workers, query: &Query, candidates: &dyn Candidates) -> Result<Scores> {
@@ -61,7 +63,7 @@ impl<'a> Rules<'a> {
             ours.check_comparable(theirs)
         })?;
         let (probe, share) = (
-            self.summariser().and_then(|summariser| summariser.probe(&query.features)),
+            self.summariser().and_then(|summariser| summariser.probe(self.cpu, &query.features)),
             workers.share(count, 256),
         );
         let of_wholes = (all_have_global || probe.is_some()).then(|| {
@@ -96,7 +98,7 @@ impl<'a> Rules<'a> {
 
 /// 0 where either vector is 0.
 #[inline(always)]
-fn cosine(a: &[f32], b: &[f32]) -> f32 {
+pub(super) fn cosine(a: &[f32], b: &[f32]) -> f32 {
     // Sums side by side let the compiler use vectors.
     const LANES: usize = 8;
     let mut sums = [[0.0; LANES]; 3];

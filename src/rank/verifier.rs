@@ -1,12 +1,15 @@
 //! Whether two images show one object, by the rule that suits the query's features.
 
-use super::delf::{DelfOptions, DelfRule};
-use super::framed::{FrameRule, VerifyOptions};
-use super::{Scores, similarity};
-use crate::error::Result;
+use super::delf::DelfRule;
+use super::framed::FrameRule;
+use super::rules::cosine;
+use super::{Rules, Scores, similarity};
+use crate::error::{Result, ensure};
 use crate::features::Features;
 use crate::geometry::Transform;
-use crate::simd::Cpu;
+
+/// A tenth more of a trained head's cosine counts as much as e times the evidence of geometry.
+const HEAD_GAIN: f32 = 5.0;
 
 /// What a ranking needs to know of a pair.
 #[derive(Clone, Copy, Default)]
@@ -43,39 +46,64 @@ impl PairReport {
     }
 }
 
-/// One query, prepared for any number of gallery images.
-pub(crate) enum Verifier<'a> {
+enum Rule<'a> {
     Framed(Box<FrameRule<'a>>),
     Delf(DelfRule<'a>),
 }
 
+/// One query, prepared for any number of gallery images.
+pub(crate) struct Verifier<'a> {
+    rule: Rule<'a>,
+    query: &'a Features,
+    line: Option<f32>,
+}
+
 impl<'a> Verifier<'a> {
-    pub fn new(cpu: Cpu, options: &'a VerifyOptions, delf: &'a DelfOptions, query: &'a Features) -> Self {
-        match DelfRule::new(cpu, delf, options.seed, query) {
-            Some(rule) => Self::Delf(rule),
-            None => Self::Framed(Box::new(FrameRule::new(cpu, options, query))),
+    pub fn new(Rules { cpu, verify, delf, line, .. }: Rules<'a>, query: &'a Features) -> Self {
+        let framed = || Rule::Framed(Box::new(FrameRule::new(cpu, verify, query)));
+        Self {
+            rule: DelfRule::new(cpu, delf, verify.seed, query).map_or_else(framed, Rule::Delf),
+            query,
+            line,
         }
     }
 
     pub fn verdict(&self, gallery: &Features) -> Result<Verdict> {
-        match self {
-            Self::Framed(rule) => rule.verdict(gallery),
-            Self::Delf(rule) => rule.verdict(gallery),
-        }
+        let verdict = match &self.rule {
+            Rule::Framed(rule) => rule.verdict(gallery),
+            Rule::Delf(rule) => rule.verdict(gallery),
+        }?;
+        let Some(line) = self.line.filter(|_| crate::TOOLBOX) else { return Ok(verdict) };
+        ensure!(
+            [self.query, gallery].iter().all(|features| features.kind().has_global()),
+            Incompatible,
+            "the features lack the head's embedding; extract them under this configuration"
+        );
+        let lead = cosine(&self.query.global, &gallery.global) - line;
+        let evidence = match verdict.evidence {
+            geometry if geometry >= 1.0 && lead >= 0.0 => geometry.sqrt() * (HEAD_GAIN * lead).exp(),
+            geometry => geometry.min(1.0) * 0.99,
+        };
+        Ok(Verdict { evidence, ..verdict })
     }
 
     pub fn report(&self, gallery: &Features) -> Result<PairReport> {
-        match self {
-            Self::Framed(rule) => rule.report(gallery),
-            Self::Delf(rule) => rule.report(gallery),
+        let mut report = match &self.rule {
+            Rule::Framed(rule) => rule.report(gallery),
+            Rule::Delf(rule) => rule.report(gallery),
+        }?;
+        if self.line.is_some() {
+            let evidence = self.verdict(gallery)?.evidence;
+            report.similarity = similarity::of(evidence, evidence);
         }
+        Ok(report)
     }
 
     /// The similarity of an entry with this evidence and this one of the `scores`.
     pub(super) fn similarity(&self, evidence: f32, scores: &Scores, score: f32) -> f32 {
-        match self {
-            Self::Framed(_) => similarity::of(evidence, scores.support(evidence, score)),
-            Self::Delf(rule) => rule.similarity(evidence),
+        match &self.rule {
+            Rule::Delf(rule) if self.line.is_none() => rule.similarity(evidence),
+            _ => similarity::of(evidence, scores.support(evidence, score)),
         }
     }
 }

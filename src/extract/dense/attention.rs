@@ -23,7 +23,10 @@ impl Attention {
         let weights = Weights::new(bytes)?;
         let hidden = weights.convolution("conv1", weights.has("bn.weight").then_some("bn"))?;
         let score = weights.convolution("conv2", None)?;
-        weights.check_all_read(|_| true)?;
+        weights.check_all_read(|_| true).and_then(|()| Self::new(hidden, score))
+    }
+
+    pub(crate) fn new(hidden: Convolution, score: Convolution) -> Result<Self> {
         let (found, needed) = (&score.kernel.shape()[..2], [1, hidden.bias.len()]);
         ensure!(
             found == needed,

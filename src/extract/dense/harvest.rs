@@ -88,6 +88,14 @@ impl<'a> Harvest<'a> {
 
     /// One descriptor of length 1 for each scale.
     pub fn globals(&self, pooler: Pooler) -> Result<Vec<Array1<f32>>> {
+        if let Some(head) = self.dense.head() {
+            return self
+                .maps
+                .iter()
+                .flat_map(|layers| layers.last())
+                .map(|map| Ok(head.apply(&head.tiles(map.view()))?.1))
+                .collect();
+        }
         let of_scale = |layers: &Vec<Array3<f32>>| match &layers[..] {
             // A map of one cell is a descriptor already.
             [cell] if cell.len() == cell.dim().2 && pooler.options.is_default() => {

@@ -3,10 +3,8 @@
 use half::f16;
 use ndarray::{Array3, ArrayView3, CowArray, Ix3, ShapeBuilder};
 
-use crate::describe::is_finite;
 use crate::error::{Result, ensure};
 use crate::features::check_finite;
-use crate::simd::Cpu;
 
 /// The most values in one map. ResNet-50's third stage has 2²⁴ for an image of 2048 × 2048.
 pub const MAX_MAP_VALUES: usize = 1 << 28;
@@ -94,13 +92,12 @@ pub struct Map<'a> {
 }
 
 impl<'a> Map<'a> {
-    /// The same as [`cells`](Self::cells), but packed floats stay where and as they are.
-    pub(crate) fn in_place(&self, cpu: Cpu) -> Result<CowArray<'a, f32, Ix3>> {
+    /// The same as [`cells`](Self::cells), but packed floats stay where and as they are, and unchecked.
+    pub(crate) fn in_place(&self) -> Result<CowArray<'a, f32, Ix3>> {
         let (MapLayout { shape, strides }, span) = (self.layout, self.layout.span()?);
         if let Values::F32(values) = self.values
             && let Some(values) = values.get(..span).filter(|_| span == shape.iter().product::<usize>())
             && let Ok(view) = ArrayView3::from_shape(shape.strides(strides), values)
-            && is_finite(cpu, values)
         {
             return Ok(view.into());
         }

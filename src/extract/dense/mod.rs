@@ -19,6 +19,7 @@ pub use receptive::{Layer, ReceptiveField};
 pub(crate) use reduce::Reduction;
 pub use select::{centre, select, suppress};
 
+use super::head::Head;
 use crate::describe::{Pooler, PoolingOptions};
 use crate::error::{Result, check_range, ensure};
 use crate::features::{Features, MAX_DIMENSIONS};
@@ -99,9 +100,14 @@ pub(crate) struct Dense {
     pub options: DenseOptions,
     pub max_features: usize,
     pub attention: Option<Attention>,
+    pub head: Option<Head>,
 }
 
 impl Dense {
+    pub fn head(&self) -> Option<&Head> {
+        self.head.as_ref().filter(|_| crate::TOOLBOX)
+    }
+
     pub fn pooler(&self) -> Pooler<'_> {
         Pooler { cpu: self.cpu, options: &self.pooling, gem_power: self.options.gem_power as f32 }
     }

@@ -7,6 +7,7 @@ use twox_hash::XxHash3_64;
 
 use crate::describe::{Pca, PoolingOptions, Whitening, normalise};
 use crate::error::Result;
+use crate::extract::head::Head;
 use crate::features::Space;
 
 /// A codebook, and the name of the space that it leads into.
@@ -26,6 +27,15 @@ impl Reduction {
             whitening,
             hash: codebook,
         }
+    }
+
+    /// For a head, whose embedding is whitened already, and which may have its own `local` reduction.
+    pub fn for_head(self, head: &Head, local: Option<Pca>) -> Self {
+        let (whitening, hash) = (
+            Whitening { local: local.or(self.whitening.local), global: None, ..self.whitening },
+            self.hash ^ head.hash,
+        );
+        Self { whitening, space: Space { codebook: hash, ..self.space }, hash }
     }
 
     /// For a global descriptor that is pooled so. Each way of pooling leads into a space of its own.

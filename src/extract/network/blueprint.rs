@@ -6,6 +6,9 @@ use crate::error::{Result, error};
 use crate::extract::ReceptiveField;
 use crate::extract::weights::Weights;
 
+/// How many stages are pooled, and a head that may have trained the last.
+pub(crate) type Taps<'a> = (usize, Option<&'a crate::extract::head::Head>);
+
 pub(super) struct Blueprint {
     pub onnx: Vec<u8>,
     pub field: ReceptiveField,
@@ -24,9 +27,9 @@ impl Blueprint {
     }
 
     /// The architecture is told by the names of the tensors.
-    pub fn new(weights: &Weights, options: &NetworkOptions, layers: usize) -> Result<Self> {
+    pub fn new(weights: &Weights, options: &NetworkOptions, taps: Taps) -> Result<Self> {
         match resnet::Naming::of(weights) {
-            Some(naming) => resnet::build(weights, naming, options, layers),
+            Some(naming) => resnet::build(weights, naming, options, taps),
             None if dinov2::is_dinov2(weights) => dinov2::build(weights, options),
             None => Err(error!(Format, "neither a plain ResNet nor DINOv2")),
         }

@@ -24,4 +24,4 @@ mod resnet;
 mod runtime;
 
 #[cfg(feature = "network")]
-pub(crate) use {pyramid::Network, runtime::apart};
+pub(crate) use {pyramid::Network, resnet::last_stage, runtime::apart};

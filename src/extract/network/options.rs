@@ -35,6 +35,9 @@ pub struct NetworkOptions {
     pub precision: Precision,
     /// The stage of a ResNet whose map is used.
     pub stage: usize,
+    /// The stride of that stage: 1 doubles the sides of its map.
+    #[serde(skip_serializing_if = "is_usual_stride")]
+    pub last_stride: u32,
     /// Whether, without a trained attention, plain margins are cut off and flat cells give no features.
     pub skip_flat: bool,
 }
@@ -49,9 +52,15 @@ impl Default for NetworkOptions {
             global_scales: Vec::new(),
             precision: Precision::Int8,
             stage: 3,
+            last_stride: 2,
             skip_flat: true,
         }
     }
+}
+
+/// A gallery that does not use the key stays one that older libraries open.
+fn is_usual_stride(stride: &u32) -> bool {
+    *stride == 2
 }
 
 impl NetworkOptions {
@@ -64,6 +73,7 @@ impl NetworkOptions {
         ensure!(!self.model.as_os_str().is_empty(), Config, "network.model is empty");
         check_range("network.side", self.side, 0..=MAX_INPUT_SIDE)?;
         check_range("network.stage", self.stage, 1..=4)?;
+        check_range("network.last_stride", self.last_stride, 1..=2)?;
         check_range("the number of network.scales", self.scales.len(), 1..=MAX_LEVELS)?;
         check_range("the number of network.global_scales", self.global_scales.len(), 0..=MAX_LEVELS)?;
         let largest = (MAX_INPUT_SIDE as f64 / self.side as f64).min(8.0);

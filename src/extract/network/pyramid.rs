@@ -5,7 +5,7 @@ use std::path::Path;
 use rten::{NodeId, Value};
 use twox_hash::XxHash3_64;
 
-use super::blueprint::Blueprint;
+use super::blueprint::{Blueprint, Taps};
 use super::dinov2::Positions;
 use super::feed::Feed;
 use super::options::MAX_INPUT_SIDE;
@@ -39,10 +39,10 @@ pub(crate) struct Network {
 }
 
 impl Network {
-    /// From a safetensors file. With `local` false, only the global descriptor is made; it is pooled from so many `layers`.
-    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool, layers: usize) -> Result<Self> {
+    /// From a safetensors file. With `local` false, only the global descriptor is made.
+    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool, taps: Taps) -> Result<Self> {
         let weights = Weights::new(bytes)?;
-        let blueprint = Blueprint::new(&weights, options, layers)?;
+        let blueprint = Blueprint::new(&weights, options, taps)?;
         let (interface, Blueprint { onnx, field, positions }) = (blueprint.interface(), blueprint);
         let runtime = Runtime::load(|loader| loader.load(onnx))?;
         let positions = runtime.model.find_node(Blueprint::POSITIONS).zip(positions);
@@ -112,15 +112,15 @@ impl Network {
         self.outputs.field
     }
 
-    /// With `of_cells`, it is the map that is to be pooled even where the network has a class token.
+    /// A class token is the global descriptor, unless a head or a way of pooling asks for the map.
     pub fn harvest<'a>(
         &self,
         cpu: Cpu,
         workers: Workers,
         image: &Image,
         dense: &'a Dense,
-        of_cells: bool,
     ) -> Result<Harvest<'a>> {
+        let of_cells = dense.head.is_some() || !dense.pooling.is_default();
         let fit =
             |width: f64, height: f64| if self.side == 0 { 1.0 } else { self.side as f64 / width.max(height) };
         let mut source =

@@ -1,10 +1,11 @@
 //! ResNets (He et al., 2016) of any depth, from weights that timm, torchvision or transformers named.
 
-use super::blueprint::Blueprint;
+use super::blueprint::{Blueprint, Taps};
 use super::graph::{Attribute::Ints, Graph, Operand, Wire};
 use super::{NetworkOptions, Precision};
-use crate::error::{Result, ensure};
-use crate::extract::weights::{Convolution, Weights};
+use crate::error::{Result, ensure, error};
+use crate::extract::head::Head;
+use crate::extract::weights::{Block, Convolution, Step, Weights};
 use crate::extract::{Layer, ReceptiveField};
 
 /// The names of a convolution and of its batch norm.
@@ -62,12 +63,52 @@ fn has(weights: &Weights, [convolution, _]: &Names) -> bool {
     weights.has(&format!("{convolution}.weight"))
 }
 
-struct Builder<'a> {
+struct Builder {
     graph: Graph,
-    weights: &'a Weights<'a>,
     precision: Precision,
     /// The longest way from the image to the newest value.
     layers: Vec<Layer>,
+}
+
+/// The blocks of a stage, counted from 0. The first of each later stage halves the map, in its first 3 × 3 convolution.
+fn blocks(weights: &Weights, naming: Naming, stage: usize, options: &NetworkOptions) -> Result<Vec<Block>> {
+    ensure!(has(weights, &naming.step(stage, 0, 0)), Format, "the ResNet has no stage {}", stage + 1);
+    let read = |[name, norm]: Names| {
+        let convolution = weights.convolution(&name, Some(&norm))?;
+        // A grouped convolution has fewer inputs than outputs, where a plain 3 × 3 one has at least half as many.
+        let (outputs, inputs, height, width) = convolution.kernel.dim();
+        ensure!(
+            height == width && (width == 1 || 2 * inputs >= outputs),
+            Format,
+            "{name} is not a plain, square convolution"
+        );
+        Ok(Step { name, convolution, stride: 1 })
+    };
+    let of_block = |block: usize| {
+        let mut shortcut =
+            Some(naming.shortcut(stage, block)).filter(|names| has(weights, names)).map(read).transpose()?;
+        let names = (0..).map(|step| naming.step(stage, block, step)).take_while(|names| has(weights, names));
+        let mut steps = names.map(read).collect::<Result<Vec<_>>>()?;
+        let strided =
+            shortcut.iter_mut().chain(steps.iter_mut().find(|step| step.convolution.kernel.dim().3 > 1));
+        strided
+            .filter(|_| stage > 0 && block == 0)
+            .for_each(|step| step.stride = if stage + 1 == options.stage { options.last_stride } else { 2 });
+        Ok(Block { shortcut, steps })
+    };
+    let blocks = (0..)
+        .take_while(|&block| has(weights, &naming.step(stage, block, 0)))
+        .map(of_block)
+        .collect::<Result<_>>()?;
+    weights.check_all_read(|name| name.starts_with(&naming.stage(stage))).map(|()| blocks)
+}
+
+/// Those of the stage that gives the map, from a safetensors file.
+pub(crate) fn last_stage(bytes: &[u8], options: &NetworkOptions) -> Result<Vec<Block>> {
+    let weights = Weights::new(bytes)?;
+    let naming = Naming::of(&weights)
+        .ok_or_else(|| error!(Config, "only the last stage of a ResNet can be trained"))?;
+    blocks(&weights, naming, options.stage - 1, options)
 }
 
 /// The graph up to the stage whose map gives the features.
@@ -75,7 +116,7 @@ pub(super) fn build(
     weights: &Weights,
     naming: Naming,
     options: &NetworkOptions,
-    layers_pooled: usize,
+    (layers_pooled, head): Taps,
 ) -> Result<Blueprint> {
     let (mut graph, [name, norm]) = (Graph::default(), naming.stem());
     let (image, stem) = (graph.input(Blueprint::IMAGE), weights.convolution(&name, Some(&norm))?);
@@ -84,16 +125,14 @@ pub(super) fn build(
     let pooled = graph.sliding("MaxPool", &[stem], layers[1]);
     let cells = graph.op("Transpose", &[pooled], &[("perm", Ints(&[0, 2, 3, 1]))]);
     let mut map = graph.op("Relu", &[cells], &[]);
-    let mut net = Builder { graph, weights, precision: Precision::F32, layers };
+    let mut net = Builder { graph, precision: Precision::F32, layers };
     for stage in 0..options.stage {
-        ensure!(has(weights, &naming.step(stage, 0, 0)), Format, "the ResNet has no stage {}", stage + 1);
-        for block in (0..).take_while(|&block| has(weights, &naming.step(stage, block, 0))) {
-            map = net.block(map, naming, stage, block)?;
+        for block in blocks(weights, naming, stage, options)? {
+            map = net.block(map, block, head)?;
         }
         if (options.stage.saturating_sub(layers_pooled)..options.stage - 1).contains(&stage) {
             net.graph.output(&Blueprint::stage(stage + 1), map);
         }
-        weights.check_all_read(|name| name.starts_with(&naming.stage(stage)))?;
         // Rounding the first stage too would make the map's error 15 times as large, and cost 7 points of mAP.
         net.precision = options.precision;
     }
@@ -102,24 +141,17 @@ pub(super) fn build(
     Ok(Blueprint { onnx: net.graph.into_onnx()?, field, positions: None })
 }
 
-impl Builder<'_> {
-    /// The first block of each later stage halves the map, in its first 3 × 3 convolution.
-    fn block(&mut self, input: Wire, naming: Naming, stage: usize, block: usize) -> Result<Wire> {
-        let (stride, before) = (if stage > 0 && block == 0 { 2 } else { 1 }, self.layers.len());
-        let (operand, mut shortcut) = (self.graph.operand(input, self.precision), input);
-        if has(self.weights, &naming.shortcut(stage, block)) {
-            shortcut = self.step(operand, &naming.shortcut(stage, block), |_| stride)?;
-            self.layers.truncate(before);
-        }
-        let mut pending = stride;
-        let mut stride_of = |kernel| if kernel > 1 { std::mem::replace(&mut pending, 1) } else { 1 };
-        let mut map = self.step(operand, &naming.step(stage, block, 0), &mut stride_of)?;
-        let weights = self.weights;
-        for names in (1..).map(|step| naming.step(stage, block, step)).take_while(|names| has(weights, names))
-        {
-            let active = self.graph.op("Relu", &[map], &[]);
-            let operand = self.graph.operand(active, self.precision);
-            map = self.step(operand, &names, &mut stride_of)?;
+impl Builder {
+    fn block(&mut self, input: Wire, Block { shortcut, steps }: Block, head: Option<&Head>) -> Result<Wire> {
+        let (before, mut operand) = (self.layers.len(), self.graph.operand(input, self.precision));
+        let (shortcut, mut map) = (shortcut.map_or(Ok(input), |step| self.step(operand, step, head))?, input);
+        self.layers.truncate(before);
+        for (index, step) in steps.into_iter().enumerate() {
+            if index > 0 {
+                let active = self.graph.op("Relu", &[map], &[]);
+                operand = self.graph.operand(active, self.precision);
+            }
+            map = self.step(operand, step, head)?;
         }
         let sum = self.graph.op("Add", &[map, shortcut], &[]);
         Ok(self.graph.op("Relu", &[sum], &[]))
@@ -128,19 +160,15 @@ impl Builder<'_> {
     fn step(
         &mut self,
         input: Operand,
-        [name, norm]: &Names,
-        stride_of: impl FnOnce(u32) -> u32,
+        Step { name, convolution, stride }: Step,
+        head: Option<&Head>,
     ) -> Result<Wire> {
-        let convolution = self.weights.convolution(name, Some(norm))?;
-        // A grouped convolution has fewer inputs than outputs, where a plain 3 × 3 one has at least half as many.
-        let (outputs, inputs, height, width) = convolution.kernel.dim();
-        ensure!(
-            height == width && (width == 1 || 2 * inputs >= outputs),
-            Format,
-            "{name} is not a plain, square convolution"
-        );
-        let layer = layer(&convolution, stride_of(convolution.kernel.dim().3 as u32));
+        let layer = layer(&convolution, stride);
         self.layers.push(layer);
+        let convolution = match head {
+            Some(head) => head.tuned(&name, convolution)?,
+            None => convolution,
+        };
         Ok(self.graph.convolve_cells(input, convolution, layer))
     }
 }

@@ -109,7 +109,7 @@ impl<'a> Chain<'a> {
         scores.check_scored("rerank.stages")?;
         self.are_cosines = scores.are_cosines();
         let options = self.options;
-        let last = options.stages.iter().try_fold(scores.values, |scores, stage| match stage {
+        let last = options.stages.iter().try_fold(scores.values.clone(), |scores, stage| match stage {
             Stage::AverageQe => self.expand(scores, Link::Score, 0.0),
             Stage::AlphaQe => self.expand(scores, Link::Score, options.alpha as f32),
             Stage::VerifiedQe => self.expand(scores, Link::Inliers, 0.0),
@@ -120,7 +120,8 @@ impl<'a> Chain<'a> {
             Stage::InlierEgt => self.traverse(scores, Link::Inliers),
             Stage::Superglobal => self.refine(scores),
         })?;
-        Ok(Scores::reranked(scaled(last)))
+        // With nothing verified to start from, weak geometry is still the best guide.
+        Ok(if last == scores.values { scores } else { Scores::reranked(scaled(last)) })
     }
 
     /// The query's own edges.

@@ -1,0 +1,120 @@
+//! `hz train`: learns a head from a gallery's labels.
+
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use hz_rerank::NewFile;
+use hz_rerank::head::Head;
+use hz_train::{Corpus, Event, Recipe, Sample};
+use toml::Table;
+
+use crate::output::{Name, Output};
+use crate::settings::{self, Settings};
+use crate::{folders, progress};
+
+/// Learns from your labels to tell look-alikes apart
+///
+/// It trains a head on a frozen network, holds some images out to choose the best epoch and the head's line, and
+/// writes one file, which `head = "FILE"` then uses. A run that was stopped goes on from FILE.checkpoint.
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  hz train gallery/ --out model
+  hz eval gallery/ queries/ --set head=model
+  hz train gallery/ --out model --kind cgd --loss softmax --loss triplet=0.5 --recipe epochs=30
+  hz train photos/ --out model --no-labels")]
+pub struct Args {
+    /// A folder with a folder for each class; folders around those are wider classes, for the loss multi-label
+    gallery: PathBuf,
+    /// The file to write
+    #[arg(long, short, value_name = "FILE")]
+    out: PathBuf,
+    /// gem, delf, attention-gem, cgd, abe, netvlad, stripes, bnneck or proposal
+    #[arg(long)]
+    kind: Option<String>,
+    /// A loss to add, arcface by default; an unknown name lists all
+    #[arg(long, value_name = "NAME[=WEIGHT]")]
+    loss: Vec<String>,
+    /// Learns from verified pairs instead
+    #[arg(long)]
+    no_labels: bool,
+    /// Sets one key of the recipe, as docs/training.md lists them: --recipe seed=1 --recipe tune_epochs=2
+    #[arg(long, value_name = "KEY=VALUE")]
+    recipe: Vec<String>,
+}
+
+fn recipe(args: &Args) -> Result<Recipe> {
+    let losses =
+        args.loss.iter().map(|loss| format!("losses.{loss}{}", if loss.contains('=') { "" } else { "=1" }));
+    let flags = args
+        .kind
+        .iter()
+        .map(|kind| format!("kind={kind}"))
+        .chain(args.no_labels.then(|| "labels=false".into()));
+    let mut keys = Table::new();
+    for assignment in args.recipe.iter().cloned().chain(losses).chain(flags) {
+        settings::set(&mut keys, &assignment).context(assignment)?;
+    }
+    keys.try_into().context("the recipe")
+}
+
+fn sample(root: &Path, path: PathBuf) -> Sample {
+    let wider = path.ancestors().skip(2).take_while(|folder| folder.starts_with(root) && *folder != root);
+    let labels = folders::class_of(&path)
+        .into_iter()
+        .chain(wider.map(|folder| folder.as_os_str().as_encoded_bytes().into()))
+        .collect();
+    Sample { path, labels }
+}
+
+fn tell(event: Event) {
+    match event {
+        Event::Started { map } => eprintln!("start                     held-out mAP {:6.2} %", 100.0 * map),
+        Event::Resumed { epoch } => eprintln!("going on after epoch {epoch}"),
+        Event::Epoch { epoch, loss, map, is_best } => {
+            eprintln!(
+                "epoch {epoch:<4} loss {loss:<9.4} held-out mAP {:6.2} %{}",
+                100.0 * map,
+                if is_best { "  best" } else { "" }
+            );
+        }
+        Event::Diverged { epoch } => eprintln!(
+            "hz: the loss diverged in epoch {epoch}, so the best one before is kept; a lower rate may do better"
+        ),
+    }
+}
+
+pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
+    let (recipe, checkpoint, out) =
+        (recipe(args)?, args.out.with_added_extension("checkpoint"), Name::of(&args.out));
+    // A path that cannot be written should fail now, not after the training.
+    drop(NewFile::sparing(&args.out)?);
+    let old = std::fs::read(&args.out).unwrap_or_default();
+    ensure!(old.is_empty() || Head::from_bytes(&old).is_ok(), "{out} is not a head, and is not replaced");
+    let samples: Vec<_> =
+        folders::images(&args.gallery)?.into_iter().map(|path| sample(&args.gallery, path)).collect();
+    let (bar, start) = (
+        progress::bar("extracting", samples.len() * (1 + usize::from(recipe.teacher.is_some()))),
+        Instant::now(),
+    );
+    let corpus = Corpus::extract(&samples, &recipe, &settings.keys()?, || bar.inc(1))?;
+    let (extraction, _) = (start.elapsed().as_secs_f64(), drop(bar));
+    corpus.blank.iter().for_each(|path| eprintln!("hz: passing over a blank image: {}", Name::of(path)));
+    let trained = hz_train::train(&corpus, &recipe, Some(&checkpoint), &tell)?;
+    NewFile::new(&args.out)?.commit(&trained.file)?;
+    _ = std::fs::remove_file(checkpoint);
+
+    let (training, mut report) =
+        (start.elapsed().as_secs_f64() - extraction, serde_json::to_value(&trained)?);
+    (report["file"], report["seconds"]) =
+        (serde_json::json!(out), serde_json::json!({ "extraction": extraction, "training": training }));
+    let hz_train::Trained { images, held_out, best_epoch, map, line, .. } = trained;
+    output.print(
+        &report,
+        format_args!(
+            "wrote {out}, of epoch {best_epoch}: mAP {:.2} % on {held_out} held-out images of {images}; the head agrees from a cosine of {line:.3}\n\
+             extraction took {extraction:.1} s, and training {training:.1} s; use it with --set head={out}",
+            100.0 * map
+        ),
+    )
+}
