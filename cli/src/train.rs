@@ -109,6 +109,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     (report["file"], report["seconds"]) =
         (serde_json::json!(out), serde_json::json!({ "extraction": extraction, "training": training }));
     let hz_train::Trained { images, held_out, best_epoch, map, line, .. } = trained;
+    report["held_out"] = serde_json::json!(held_out.iter().map(|path| Name::of(path)).collect::<Vec<_>>());
+    let held_out = held_out.len();
     output.print(
         &report,
         format_args!(

@@ -29,6 +29,7 @@ pub struct Sample {
 }
 
 pub(crate) struct Image {
+    pub path: PathBuf,
     pub features: Arc<Features>,
     pub tiles: Plain,
     /// The input of the backbone's last stage, if that is to be trained.
@@ -119,6 +120,7 @@ impl Corpus {
                 (None, _) | (_, Some(None)) => blank.push(sample.path.clone()),
                 (Some((features, tiles, before)), taught) => {
                     images.push(Image {
+                        path: sample.path.clone(),
                         features,
                         tiles,
                         before,

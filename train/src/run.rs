@@ -57,7 +57,8 @@ pub struct Trained {
     #[serde(skip)]
     pub file: Vec<u8>,
     pub images: usize,
-    pub held_out: usize,
+    #[serde(skip)]
+    pub held_out: Vec<std::path::PathBuf>,
     pub epochs: usize,
     pub best_epoch: usize,
     /// Of the held-out images by the head alone.
@@ -115,7 +116,7 @@ pub fn train(
         let (Progress { best_epoch, map, window, line, .. }, backbone) = (trainer.progress, corpus.engine.backbone_hash()?);
         let description = Description { backbone, line, architecture: recipe.architecture(), config: corpus.keys[1].clone() };
         let file = Head::file_of(&description, &trainer.best)?;
-        Ok(Trained { file, images: corpus.images.len(), held_out: trainer.split.held_out.len(), epochs, best_epoch, map, window, line })
+        Ok(Trained { file, images: corpus.images.len(), held_out: trainer.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect(), epochs, best_epoch, map, window, line })
     })
 }
 

@@ -18,8 +18,9 @@ use crate::validation::Validation;
 
 /// From none to the narrowest.
 const WINDOWS: [f64; 4] = [0.0, 0.3, 0.22, 0.17];
-/// A narrower window is preferred, as it sees less background, unless it costs this much held-out mAP.
-const TOLERANCE: f64 = 0.005;
+/// A narrower window is preferred, as it sees less background, unless it costs this much held-out mAP. Held-out
+/// images share backgrounds with the others, which alone is worth a point or two to a wide window.
+const TOLERANCE: f64 = 0.025;
 const SHRINKAGE: f64 = 0.15;
 const MAX_FITTED: usize = 2000;
 const PARTNERS: usize = 8;
