@@ -4,9 +4,10 @@
 # make firmware   the core alone, for this machine or TARGET=aarch64-unknown-linux-gnu
 # make demo       the C++ retrieval demo on rendered scenes; GALLERY=dir QUERY=dir [OUT=dir] on your own
 # make test       every test: Rust, C, C++, and Python oracles
-# make ports      tests of installing, of aarch64 and of the feature opencv; .ci/run installs what they need
+# make ports      tests of installing, aarch64, the feature opencv and under Valgrind; .ci/run installs what they need
 # make lint       formatters, clippy, ruff and mypy
 # make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
+# make fuzz       libFuzzer on each parser; PARSERS="..." picks some, and SECONDS says how long
 # make header     renews include/hz_rerank.h
 # make codebook   learns the built-in codebooks from the galleries under DATA
 
@@ -29,10 +30,11 @@ QUERY ?= $(SCENES)/query
 OUT ?= target/demo/top20
 export GALLERY QUERY OUT
 
+IN_TREE := PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so
 WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
 LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 
-.PHONY: ports install wheel firmware all demo programs test lint bench header codebook
+.PHONY: ports install wheel firmware all demo programs test lint bench fuzz header codebook
 
 all:
 	$(CARGO) build --release --locked
@@ -63,7 +65,7 @@ wheel:
 # Link-time optimisation needs the library to be built as one kind alone.
 firmware:
 	$(CARGO) rustc --locked -p hz-rerank --lib --no-default-features --profile firmware --crate-type cdylib \
-		$(if $(TARGET),--target $(TARGET))
+		$(if $(TARGET),--target $(TARGET)) $(if $(FEATURES),--features $(FEATURES))
 
 demo: $(PROGRAMS)/retrieval_demo $(if $(findstring $(SCENES),$(GALLERY)$(QUERY)),$(SCENES))
 	@$< "$$GALLERY" "$$QUERY" "$$OUT"
@@ -72,7 +74,7 @@ $(SCENES): $(wildcard scenes/src/*.rs)
 	$(CARGO) run --locked -p hz-scenes -- $@
 	touch $@
 
-programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static camera_loop npu_loop lifecycle header_in_cpp11)
+programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static camera_loop npu_loop lifecycle soak header_in_cpp11)
 
 $(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | all $(PROGRAMS)
 	$(CXX) -std=c++17 $(WARNINGS) $< $(LINK) -o $@
@@ -85,6 +87,9 @@ $(PROGRAMS)/minimal_static: c_examples/minimal.c all | $(PROGRAMS)
 
 $(PROGRAMS)/lifecycle: tests/c/lifecycle.c include/hz_rerank.h | $(PROGRAMS)
 	$(CC) -std=gnu99 $(WARNINGS) $< -lpthread -ldl -o $@
+
+$(PROGRAMS)/soak: tests/c/soak.c include/hz_rerank.h | all $(PROGRAMS)
+	$(CC) -std=gnu99 $(WARNINGS) $< $(LINK) -lpthread -o $@
 
 $(PROGRAMS)/header_in_cpp11: tests/c/header_in_cpp11.cpp include/hz_rerank.h | all $(PROGRAMS)
 	$(CXX) -std=c++11 $(WARNINGS) $< $(LINK) -o $@
@@ -114,8 +119,19 @@ lint: $(VENV)/ready
 
 # An inherited OPENBLAS_CORETYPE would hold the peers to slower kernels than this CPU has.
 bench: all $(VENV)/ready
-	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so \
-		$(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(IN_TREE) $(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
+
+PARSERS ?= features delf codebook gallery config head
+SECONDS ?= 600
+HOST = $(shell rustc --print host-tuple)
+COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+
+# An input that fails is left in fuzz/failures, where `make test` finds it.
+fuzz: all $(SCENES) $(VENV)/ready
+	RUSTFLAGS="$(COVERAGE)" $(CARGO) build --locked -p hz-fuzz --features libfuzzer --target $(HOST)
+	$(IN_TREE) $(VENV)/bin/python fuzz/seeds.py target/corpus $(RELEASE)/hz $(SCENES)
+	for parser in $(PARSERS); do HZ_PARSER=$$parser target/$(HOST)/debug/hz-fuzz target/corpus/$$parser \
+		-max_total_time=$(SECONDS) -timeout=20 -artifact_prefix=fuzz/failures/$$parser- || exit; done
 
 header:
 	HZ_RENEW_HEADER=1 $(CARGO) test --locked --workspace --test abi header

@@ -19,6 +19,7 @@ import galleries
 import interfaces
 import neural
 import peers
+import surface
 import toolbox
 from hz_rerank import Entry, Features, Handle, Image
 from hz_rerank._calls import Array
@@ -165,8 +166,11 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
             neural.delf,
             neural.network,
             neural.profiles,
+            toolbox.methods,
             toolbox.vectors,
             toolbox.pooling,
+            surface.surface,
+            surface.soak,
         )
     },
 }

@@ -1,5 +1,7 @@
 """The toolbox's kernels beside faiss and numpy, on seeded vectors."""
 
+import json
+import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -10,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import hz_rerank as hz
 from hz_rerank._calls import Array
-from measure import Row, faster, race
+from measure import ROOT, SETS, Row, faster, race
 
 
 def unit(rows: Array) -> Array:
@@ -117,3 +119,24 @@ def pooling(_: Path) -> Iterator[Row]:
         for layout, given, same in ("hwc", cells, cells), ("chw", planes, planes.transpose(1, 2, 0)):
             sides = [partial(ours, given, layout, handle)] * 5, [partial(theirs, method, same)] * 5
             yield faster(f"{method} of {layout}, beside numpy", *race(*sides, rounds=9))
+
+
+def methods(data: Path) -> Iterator[Row]:
+    """What `hz compare` tries by itself, without a network and with one."""
+    network = ["profile=delg", "shortlist=0", "network.scales=[1]", "network.side=336"]
+    for keys in [], network:
+        reports = []
+        for name in "smvs", "grocery":
+            command = [str(ROOT / "target/release/hz"), "compare", *(str(data / part) for part in SETS[name]), "--json"]
+            reports.append(json.loads(subprocess.check_output(command + [f"--set={key}" for key in keys])))
+        for both in zip(*(report["configurations"] for report in reports), strict=True):
+            accuracy = [
+                f"{100 * row['map_before_verification']:.1f}, {100 * row['map']:.1f}"
+                + (f"; {100 * row['recognized']:.1f} right" if row["recognized"] else "")
+                if "map" in row
+                else ""
+                for row in both
+            ]
+            row = both[1]
+            cost = f"{1e3 * row['seconds_per_query']:.2g} ms, {row['shortlist_bytes_per_image']} bytes"
+            yield row["name"], accuracy[0], accuracy[1], cost

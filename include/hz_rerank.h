@@ -369,6 +369,15 @@ typedef struct hz_hits {
 } hz_hits;
 
 /**
+ * Packed rows. The library owns it.
+ */
+typedef struct hz_matrix {
+  int rows;
+  int columns;
+  const float *values;
+} hz_matrix;
+
+/**
  * What a network gave for an image at one scale. Start from HZ_LEVEL_INIT.
  */
 typedef struct hz_level {
@@ -843,6 +852,50 @@ int hz_network_time_get(const void *handle,
 void hz_hits_free(struct hz_hits *hits);
 
 /**
+ * Gives a row for each query with one hit: the best verified entry with the label that [vote] chooses. For an unknown
+ * query its id is NULL, and if all are unknown, the rows are empty. Free them with hz_hits_free.
+ *
+ * confidences and credibilities may be NULL; otherwise each receives a value from 0 to 1 for each query.
+ */
+int hz_gallery_recognize(const struct hz_gallery *gallery,
+                         const void *const *queries,
+                         int query_count,
+                         float *confidences,
+                         float *credibilities,
+                         struct hz_hits **out);
+
+/**
+ * Gives the entries as hz_gallery_list does, and for each a row of 6 values: 1 if it is outside the main component of
+ * its label, else 0; the place in that list of a copy of it under another label, or -1; x1, y1, x2, y2 of its
+ * object, or NaN. It changes nothing. Free them with hz_hits_free and hz_matrix_free.
+ */
+int hz_gallery_assess(const struct hz_gallery *gallery,
+                      struct hz_hits **list,
+                      struct hz_matrix **out);
+
+/**
+ * Writes each class's share of the votes of count neighbours, weighted as the handle's [vote] says. Labels count
+ * from 0. probabilities has a row of class_count for each neighbour, and may be NULL for the method "uniform".
+ */
+int hz_neighbours_vote(const void *handle,
+                       const int *neighbour_labels,
+                       const float *probabilities,
+                       int count,
+                       int class_count,
+                       float *shares);
+
+/**
+ * Writes deep kNN's credibility of each class, for a query whose neighbours, over all layers, have these count labels.
+ * calibration has, for each of some images that are held out, how many of its neighbours disagree with its label.
+ */
+int hz_credibility_compute(const int *neighbour_labels,
+                           int count,
+                           const int *calibration,
+                           int calibration_count,
+                           int class_count,
+                           float *credibilities);
+
+/**
  * Makes the features of an image of width x height from the maps that the caller's network gave for it,
  * as the handle's [dense] configuration and codebook say. Free them with hz_features_free.
  */
@@ -859,6 +912,11 @@ int hz_maps_extract(const void *handle,
 int hz_gem_pool(const struct hz_map *map,
                 float power,
                 float *pooled);
+
+/**
+ * NULL is ignored.
+ */
+void hz_matrix_free(struct hz_matrix *matrix);
 
 /**
  * Verifies one pair of entries. Free the result with hz_pair_free.
@@ -1005,6 +1063,129 @@ int hz_shortlist_rerank(const void *handle,
                         int junk_count,
                         int top_k,
                         struct hz_result *results);
+
+/**
+ * Gives one row of length 1: the maps pooled as the handle's [pooling] says. Free it with hz_matrix_free.
+ *
+ * maps points to scale_count * layer_count maps, scale after scale; layers are joined and scales summed. R-MAC may
+ * take boxes in place of its grid, each x1, y1, x2, y2 as shares of the map, and an activation map of any size as
+ * its mask; otherwise those are NULL.
+ */
+int hz_maps_pool(const void *handle,
+                 const struct hz_map *const *maps,
+                 int scale_count,
+                 int layer_count,
+                 const float *boxes,
+                 int box_count,
+                 const struct hz_map *mask,
+                 struct hz_matrix **out);
+
+/**
+ * Learns what the handle's [summary] asks for from count entries, and writes a file for the configuration's
+ * `codebook`. labels is NULL, or has a number for each entry, negative for none. A failure leaves an older file as it was.
+ */
+int hz_codebook_learn(const void *handle,
+                      const void *const *batch,
+                      const int *labels,
+                      int count,
+                      const char *path);
+
+/**
+ * Gives the words of the handle's aggregation. A row has a word's centre and then, for "bof", its IDF or, for
+ * "fisher", its variances and its weight. Free it with hz_matrix_free.
+ */
+int hz_vocabulary_get(const void *handle, struct hz_matrix **out);
+
+/**
+ * hz_extract, under a regional aggregation, with a detector's boxes: x1, y1, x2, y2 in the image's pixels.
+ */
+int hz_regions_extract(const void *handle,
+                       const void *image,
+                       const float *boxes,
+                       int box_count,
+                       struct hz_features **out);
+
+/**
+ * Fits a supervised whitening to count packed rows: from a label for each, negative for none, or with NULL for
+ * labels, from pairs of indices of rows that belong together. Free it with hz_pca_free.
+ */
+int hz_pca_supervise(const float *vectors,
+                     int count,
+                     int inputs,
+                     int outputs,
+                     const int *labels,
+                     const int *pairs,
+                     int pair_count,
+                     double shrinkage,
+                     struct hz_pca **out);
+
+/**
+ * Gives the centres of k-means on count packed vectors, a row each. summary.seed seeds it. Free them with hz_matrix_free.
+ */
+int hz_kmeans_fit(const void *handle,
+                  const float *vectors,
+                  int count,
+                  int dimensions,
+                  int clusters,
+                  struct hz_matrix **out);
+
+/**
+ * The same for a mixture of Gaussians. A row has one's means, then its variances, then its weight.
+ */
+int hz_mixture_fit(const void *handle,
+                   const float *vectors,
+                   int count,
+                   int dimensions,
+                   int clusters,
+                   struct hz_matrix **out);
+
+/**
+ * The same for a product quantiser. Each of its 256 rows has one centroid of every subspace.
+ */
+int hz_quantizer_fit(const void *handle,
+                     const float *vectors,
+                     int count,
+                     int dimensions,
+                     int subspaces,
+                     struct hz_matrix **out);
+
+/**
+ * Writes a code of subspaces bytes for each of count vectors.
+ */
+int hz_quantizer_encode(const void *handle,
+                        const float *centroids,
+                        int dimensions,
+                        int subspaces,
+                        const float *vectors,
+                        int count,
+                        uint8_t *codes);
+
+/**
+ * Writes query_count * top_k results: for each query, the nearest of code_count codes. A score is 1 less half
+ * the squared distance from the query to the code's centroids, which for vectors of length 1 is the cosine.
+ */
+int hz_quantizer_search(const void *handle,
+                        const float *centroids,
+                        int dimensions,
+                        int subspaces,
+                        const float *queries,
+                        int query_count,
+                        const uint8_t *codes,
+                        int code_count,
+                        int top_k,
+                        struct hz_result *results);
+
+/**
+ * Writes query_count * top_k results: for each query, the gallery's vectors of the highest cosine, which is the score.
+ */
+int hz_vectors_search(const void *handle,
+                      const float *queries,
+                      int query_count,
+                      const float *gallery,
+                      int gallery_count,
+                      int dimensions,
+                      int top_k,
+                      struct hz_result *results);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -77,7 +77,8 @@ CHECKED = {
     "maps_pool": "ppiipipp", "codebook_learn": "pppip", "vocabulary_get": "pp", "regions_extract": "pppip",
     "kmeans_fit": "ppiiip", "mixture_fit": "ppiiip", "quantizer_fit": "ppiiip", "quantizer_encode": "ppiipip",
     "quantizer_search": "ppiipipiip", "vectors_search": "ppipiiip",
-    "gallery_recognize": "ppippp", "gallery_assess": "ppp", "neighbours_vote": "pppiip", "credibility_compute": "pipiip",
+    "gallery_recognize": "ppippp", "gallery_assess": "ppp", "neighbours_vote": "pppiip",
+    "credibility_compute": "pipiip",
 }
 FREEING = [
     "destroy", "features_free", "pair_free", "picture_free", "gallery_close", "hits_free", "attention_free", "pca_free",

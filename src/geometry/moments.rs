@@ -70,6 +70,7 @@ impl Ellipse {
     }
 
     /// Whether a point lies within so many deviations of the centre.
+    #[inline(always)]
     pub fn holds(&self, point: [f32; 2], deviations: f32) -> bool {
         let ([xx, xy, yy], x, y) = (self.covariance, point[0] - self.centre[0], point[1] - self.centre[1]);
         yy * x * x - 2.0 * xy * x * y + xx * y * y < deviations * deviations * (xx * yy - xy * xy)

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Cursor;
 
 use image::metadata::Orientation as Exif;
-use image::{DynamicImage, ImageDecoder, ImageFormat, ImageReader};
+use image::{ColorType, ImageDecoder, ImageFormat, ImageReader};
 use zune_jpeg::zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions};
 use zune_jpeg::{JpegDecoder, JpegScale};
 
@@ -96,11 +96,34 @@ impl Decoded {
         let size = <[u32; 2]>::from(decoder.dimensions()).map(|side| side as usize);
         check_size(size[0], size[1])?;
         let orientation = Orientation::from_exif(decoder.orientation().map_or(1, Exif::to_exif));
-        let (data, format) = match DynamicImage::from_decoder(decoder).map_err(corrupt)? {
-            DynamicImage::ImageLuma16(deep) => (fill_eight_bits(&deep), PixelFormat::Gray8),
-            image if image.color().has_alpha() => (image.into_rgba8().into_raw(), PixelFormat::Rgba),
-            image if image.color().has_color() => (image.into_rgb8().into_raw(), PixelFormat::Rgb),
-            image => (image.into_luma8().into_raw(), PixelFormat::Gray8),
+        // Our own buffer, as the decoder's would end the process where memory is short.
+        let (colour, mut data) =
+            (decoder.color_type(), allocate(decoder.total_bytes().try_into().unwrap_or(usize::MAX))?);
+        decoder.read_image(&mut data).map_err(corrupt)?;
+        let deep = |bytes| u32::from(u16::from_ne_bytes(bytes));
+        match colour.bytes_per_pixel() / colour.channel_count() {
+            1 => {}
+            // Cameras keep 10 or 12 bits in 16-bit files, so the bits to keep are the highest ones in use.
+            2 if colour == ColorType::L16 => {
+                let top = data.as_chunks().0.iter().map(|&bytes| deep(bytes)).max().unwrap_or(0);
+                narrow(&mut data, |bytes| (deep(bytes) >> 24u32.saturating_sub(top.leading_zeros())) as u8);
+            }
+            2 => narrow(&mut data, |bytes| ((deep(bytes) + 128) / 257) as u8),
+            _ => narrow(&mut data, |bytes| (255.0 * f32::from_ne_bytes(bytes)).round() as u8),
+        }
+        if colour.channel_count() == 2 {
+            let mut wide = allocate(2 * data.len())?;
+            wide.as_chunks_mut()
+                .0
+                .iter_mut()
+                .zip(data.as_chunks().0)
+                .for_each(|(to, &[grey, alpha])| *to = [grey, grey, grey, alpha]);
+            data = wide;
+        }
+        let format = match colour.channel_count() {
+            1 => PixelFormat::Gray8,
+            3 => PixelFormat::Rgb,
+            _ => PixelFormat::Rgba,
         };
         Ok(Self { data, format, size, shrink: 1, orientation })
     }
@@ -124,10 +147,11 @@ fn lacks_only_its_end(decoder: &JpegDecoder<ZCursor<&[u8]>>) -> bool {
     rows.is_some_and(|(decoded, (_, height))| decoded > 0 && decoded + 32 >= height)
 }
 
-/// Cameras keep 10 or 12 bits in 16-bit files, so the bits to keep are the highest ones in use.
-fn fill_eight_bits(values: &[u16]) -> Vec<u8> {
-    let unused = values.iter().max().map_or(0, |top| top.leading_zeros());
-    values.iter().map(|value| (value >> 8u32.saturating_sub(unused)) as u8).collect()
+/// Makes one byte of each sample, in place.
+fn narrow<const BYTES: usize>(data: &mut Vec<u8>, byte: impl Fn([u8; BYTES]) -> u8) {
+    let count = data.len() / BYTES;
+    (0..count).for_each(|index| data[index] = byte(data.as_chunks().0[index]));
+    data.truncate(count);
 }
 
 fn corrupt(format: ImageFormat, cause: impl Display) -> Error {

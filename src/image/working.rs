@@ -10,6 +10,9 @@ use crate::workers::Workers;
 /// More gain would raise the last bit of a flat frame into features.
 const MAX_GAIN: u8 = 16;
 
+/// A JPEG is decoded at half the size again if that is at most this much too small, as a 5 MP photo's quarter is.
+const DECODING_SLACK: f64 = 1.15;
+
 /// How large the working image is to be.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
@@ -34,7 +37,7 @@ pub(crate) struct Working {
 
 impl Working {
     pub fn new(cpu: Cpu, workers: Workers, image: &Image, budget: Budget) -> Result<Self> {
-        let scale = |width, height| budget.scale(width, height);
+        let scale = |width, height| budget.scale(width, height) / DECODING_SLACK;
         Crop::with(image, false, scale, |crop| Self::of(cpu, workers, &crop, budget))
     }
 

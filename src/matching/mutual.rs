@@ -1,7 +1,7 @@
 //! Mutual nearest neighbours that pass the ratio test.
 
 use crate::features::{Features, SIFT_DIMENSIONS, SIFT_EVEN_DIMENSIONS};
-use crate::simd::{Codes, Cpu, Panel};
+use crate::simd::{Codes, Cpu, Panel, prefetch};
 
 /// A query feature and its nearest gallery feature.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -55,6 +55,10 @@ impl Matcher {
                 squared_ratio: found.squared_ratio,
             }));
         }
+        // Their keypoints are wanted next, and come from memory while the matches are sorted.
+        matches
+            .iter()
+            .for_each(|found| prefetch(bytemuck::bytes_of(&gallery.keypoints[usize::from(found.gallery)])));
         crate::order::sorted_by(&matches, |found| found.squared_ratio.to_bits())
     }
 }

@@ -5,6 +5,7 @@ use super::putative::{Putative, View};
 use crate::features::Family;
 use crate::geometry::{Ellipse, Moments, Pair};
 use crate::matching::Match;
+use crate::simd::dispatch;
 
 /// Inliers that share a cell of this size, in either image, count once.
 const CELL_PX: f32 = 14.0;
@@ -121,8 +122,13 @@ fn completeness(putative: &Putative, inliers: &[usize], ellipses: &[Ellipse; 2])
     if matched >= expected_share * putative.views[0].features.len() as f32 {
         return 1.0;
     }
-    let within =
-        |view: &View, ellipse: &Ellipse| view.points().filter(|&point| ellipse.holds(point, 2.0)).count();
+    let within = |view: &View, ellipse: &Ellipse| {
+        let mut count = 0u32;
+        dispatch!(putative.cpu, _ => for keypoint in &view.features.keypoints {
+            count += u32::from(ellipse.holds(view.point(keypoint), 2.0));
+        });
+        count
+    };
     let features = within(&putative.views[0], &ellipses[0]).min(within(&putative.views[1], &ellipses[1]));
     (matched / (expected_share * features as f32)).min(1.0).powi(2)
 }

@@ -14,7 +14,9 @@ use crate::simd::Cpu;
 
 /// Four matches fit a homography whatever they are.
 const MIN_INLIERS: usize = 5;
-const MIRROR_SAMPLE_STEP: u16 = 4;
+/// A sample of the mirrored query has every so many features: the sparsest that would still show this many inliers.
+const MIRROR_SAMPLE_STEPS: [u16; 3] = [4, 8, 16];
+const MIRROR_SAMPLE_INLIERS: usize = 5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -67,7 +69,7 @@ pub(crate) struct FrameRule<'a> {
     query: &'a Features,
     matcher: Matcher,
     mirrored: OnceLock<Matcher>,
-    mirrored_sample: OnceLock<Matcher>,
+    mirrored_samples: [OnceLock<Matcher>; 3],
 }
 
 impl<'a> FrameRule<'a> {
@@ -78,7 +80,7 @@ impl<'a> FrameRule<'a> {
             query,
             matcher: Matcher::new(cpu, query),
             mirrored: OnceLock::new(),
-            mirrored_sample: OnceLock::new(),
+            mirrored_samples: Default::default(),
         }
     }
 
@@ -143,9 +145,14 @@ impl<'a> FrameRule<'a> {
             self.explain(&self.putative(views, matcher))
         };
         // Most pairs are settled by a sample of the features, which would show half of the inliers needed.
-        let rivals =
-            |sampled: Finding| sampled.inliers.len() * usize::from(MIRROR_SAMPLE_STEP) >= found.inliers.len();
-        mirrored(&self.mirrored_sample, MIRROR_SAMPLE_STEP).is_some_and(rivals)
+        let inliers = found.inliers.len();
+        let sample = MIRROR_SAMPLE_STEPS
+            .iter()
+            .rposition(|&step| 2 * inliers >= MIRROR_SAMPLE_INLIERS * usize::from(step))
+            .unwrap_or(0);
+        let step = MIRROR_SAMPLE_STEPS[sample];
+        mirrored(&self.mirrored_samples[sample], step)
+            .is_some_and(|sampled| sampled.inliers.len() * usize::from(step) >= inliers)
             && mirrored(&self.mirrored, 1).is_some_and(outweighs)
     }
 

@@ -44,7 +44,8 @@ impl<'a> View<'a> {
         self.features.keypoints.iter().map(|keypoint| self.point(keypoint))
     }
 
-    fn point(&self, keypoint: &Keypoint) -> [f32; 2] {
+    #[inline(always)]
+    pub fn point(&self, keypoint: &Keypoint) -> [f32; 2] {
         let (x, y) = ((keypoint.x - self.origin[0]) * self.scale, (keypoint.y - self.origin[1]) * self.scale);
         [if self.mirrored { SIDE_PX - x } else { x }, y]
     }
@@ -60,6 +61,7 @@ impl<'a> View<'a> {
 }
 
 pub(super) struct Putative<'a> {
+    pub cpu: Cpu,
     /// The query and the gallery image.
     pub views: [View<'a>; 2],
     pub matches: Vec<Match>,
@@ -76,7 +78,7 @@ impl<'a> Putative<'a> {
                 ((to.angle - from.angle).sin_cos(), if framed { to.scale / from.scale } else { 0.0 });
             Pair { from: [from.x, from.y], to: [to.x, to.y], turn: [growth * cos, growth * sin], weight: 1.0 }
         });
-        Self { views, pairs: Pairs::new(cpu, pairs.collect()), matches }
+        Self { cpu, views, pairs: Pairs::new(cpu, pairs.collect()), matches }
     }
 
     /// The pairs, weighted by how exactly each is placed: a blob's error grows with its size.
@@ -92,6 +94,6 @@ impl<'a> Putative<'a> {
     pub fn filtered(&self, keep: impl Fn(usize) -> bool) -> Self {
         let kept: Vec<_> = (0..self.matches.len()).filter(|&index| keep(index)).collect();
         let matches = kept.iter().map(|&index| self.matches[index]).collect();
-        Self { views: self.views, matches, pairs: self.pairs.subset(&kept) }
+        Self { cpu: self.cpu, views: self.views, matches, pairs: self.pairs.subset(&kept) }
     }
 }

@@ -114,6 +114,21 @@ def test_a_jpeg_shows_what_pillow_sees(scenes, tmp_path, mode, options, size):
     assert len(pair.inliers) > 700 and overlap_error(pair.transform, np.eye(3), [seen.shape] * 2) < size[0] / 1e4
 
 
+def test_every_sample_file_shows_what_pillow_sees(data):
+    """A match picture beside a blank image is the decoded image itself."""
+    handle, blank, paths = Handle(), np.zeros((32, 32), "u1"), sorted(data.glob("image-files/*/*.[jp][pn]g"))
+    for path in paths:
+        seen = ImageOps.exif_transpose(PIL.Image.open(path))
+        if seen.mode == "I;16":
+            deep = np.asarray(seen)
+            opaque = 255 * (deep != seen.info.get("transparency", -1))
+            seen = PIL.Image.fromarray(np.dstack([deep >> 8, opaque]).astype("u1"))
+        ours, theirs = (handle.draw(entry, blank)[0].astype(int) for entry in (path, seen.convert("RGBA")))
+        assert ours.shape == theirs.shape and abs(ours - theirs).mean() < 1, path
+        assert min(seen.size) < 16 or ours.std() > 5, path
+    assert len(paths) > 200
+
+
 def test_every_instruction_set_gives_the_same_features_and_results(scenes, monkeypatch):
     queries, gallery = (paths for paths in pictures(scenes, 6))
     names = ["avx512", "avx2", "portable"]

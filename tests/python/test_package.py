@@ -6,7 +6,6 @@ import re
 import shutil
 import signal
 import threading
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -183,13 +182,15 @@ def test_handles_images_and_networks_parts_work_and_pickle(tmp_path, photo):
     )
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch, pictures, photo, capsys):
+def test_the_manuals_examples_run(root, tmp_path, monkeypatch, pictures, photo, capsys):
     monkeypatch.chdir(tmp_path)
     for name, source in {"a.jpg": pictures[0], "b.jpg": pictures[2], "photo.jpg": photo}.items():
         shutil.copy(source, name)
-    manual = (Path(__file__).resolve().parents[2] / "docs/python.md").read_text()
+    manual = (root / "docs/python.md").read_text()
     examples = [code for code in re.findall(r"```python\n(.*?)```", manual, re.S) if "import ray" not in code]
     for code in examples:
         exec(code.replace("libhz_rerank.so.0", os.environ["HZ_LIBRARY"]), {})
         assert re.search(r"b\.jpg'? True", capsys.readouterr().out)
     assert len(examples) == 3
+    exec(re.findall(r"```python\n(.*?)```", (root / "docs/toolbox.md").read_text(), re.S)[0], {})
+    assert len(re.findall(r"\[ +0 +\d+ +\d+\]", capsys.readouterr().out)) == 2

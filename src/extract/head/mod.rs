@@ -159,6 +159,7 @@ impl Head {
     }
 
     /// One of the backbone's convolutions, as training left it.
+    #[cfg(feature = "network")]
     pub(crate) fn tuned(&self, name: &str, original: Convolution) -> Result<Convolution> {
         let [Some(kernel), Some(bias)] =
             ["weight", "bias"].map(|part| self.tensors.get(&format!("{BACKBONE}{name}.{part}")))

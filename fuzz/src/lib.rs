@@ -1,0 +1,182 @@
+//! Gives bytes to a parser, and uses whatever it accepts. Any error is fine, and any panic a fault.
+//! Checksums are made right first, as whoever forges a file can.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use hz_rerank::features::{Arrays, Descriptors};
+use hz_rerank::head::{self, Head};
+use hz_rerank::image::{PixelFormat, Pixels, Source};
+use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Result};
+
+const SETTINGS: &str = "threads = 1\nextract = { max_features = 24, working_pixels = 4096 }";
+const SIDE: usize = 64;
+
+struct Bench {
+    engine: Engine,
+    pixels: Vec<u8>,
+    /// Built-in features, and float ones with a global descriptor.
+    known: [Entry<'static>; 2],
+    file: PathBuf,
+    stored: Gallery,
+    _folder: tempfile::TempDir,
+}
+
+static BENCH: LazyLock<Bench> = LazyLock::new(|| Bench::new().expect("the bench can be made"));
+
+fn keys() -> toml::Table {
+    SETTINGS.parse().expect("the settings are TOML")
+}
+
+fn image(pixels: &[u8]) -> Result<Entry<'_>> {
+    Ok(Entry::Image(Source::Pixels(Pixels::new(PixelFormat::Gray8, SIDE, SIDE, 0, pixels)?).into()))
+}
+
+/// With the length and the checksum that the frame of every format has.
+fn sealed(bytes: &[u8]) -> Vec<u8> {
+    let mut bytes = bytes.to_vec();
+    if let length @ 28.. = bytes.len() {
+        bytes[12..20].copy_from_slice(&(length as u64).to_le_bytes());
+        let checksum = twox_hash::XxHash3_64::oneshot(&bytes[..length - 8]);
+        bytes[length - 8..].copy_from_slice(&checksum.to_le_bytes());
+    }
+    bytes
+}
+
+impl Bench {
+    fn new() -> Result<Self> {
+        let (engine, folder) = (Engine::new(Config::from_toml(SETTINGS)?)?, tempfile::tempdir()?);
+        let pixels: Vec<_> = (0..SIDE * SIDE)
+            .map(|at| ((at % SIDE / 4 * 31 + at / SIDE / 4 * 17).pow(3) % 251) as u8)
+            .collect();
+        let (points, values): (Vec<_>, Vec<_>) = (
+            (0..12).map(|at| [at as f32 * 40.0, (at * at % 7) as f32 * 60.0]).collect(),
+            (0..48).map(|at| (at as f32).sin()).collect(),
+        );
+        let descriptors = Descriptors::Float { values: &values, dimensions: 4 };
+        let arrays = Arrays {
+            points: &points,
+            descriptors,
+            scales: None,
+            angles: None,
+            strengths: None,
+            global: &values[..8],
+            size: None,
+        };
+        let known =
+            [engine.extract(&image(&pixels)?)?, Features::from_arrays(&arrays)?.into()].map(Entry::Features);
+        let file = folder.path().join("gallery");
+        Ok(Self { engine, pixels, known, stored: Gallery::open(&file, keys(), true)?, file, _folder: folder })
+    }
+
+    fn features(&self, features: Features) -> Result<()> {
+        assert!(Features::from_bytes(&features.to_bytes()).is_ok(), "what was read cannot be written");
+        let own = [Entry::Features(Arc::new(features))];
+        self.known.iter().for_each(|other| _ = self.engine.verify_pair(other, &own[0]));
+        self.engine.verify_pair(&own[0], &own[0])?;
+        self.engine.rerank(&own, &own, 1).map(drop)
+    }
+
+    fn engine(&self, engine: &Engine) -> Result<()> {
+        let all = [image(&self.pixels)?, self.known[1].clone()];
+        all.chunks(1).for_each(|own| _ = engine.rerank(own, &[own[0].clone(), own[0].clone()], 2));
+        Ok(())
+    }
+
+    fn gallery(&self, gallery: &Gallery) -> Result<()> {
+        self.known.chunks(1).for_each(|query| _ = gallery.search(query, 3));
+        _ = gallery.export_to(|_| Ok(Some(std::io::sink())));
+        gallery
+            .items()?
+            .iter()
+            .take(2)
+            .try_for_each(|item| gallery.search(&[Entry::Features(gallery.features(&item.id)?)], 3).map(drop))
+    }
+
+    fn export(&self, bytes: &[u8]) -> Result<()> {
+        let gallery = Gallery::from_export(sealed(bytes).into(), "threads = 1".parse().unwrap_or_default())?;
+        _ = self.gallery(&gallery);
+        _ = gallery.add(vec![Item { id: b"new".into(), label: None }], &self.known[..1], true);
+        gallery.items()?.iter().take(1).for_each(|first| _ = gallery.remove(&[&first.id]));
+        self.gallery(&gallery)
+    }
+
+    /// The bytes are a summary, and from its magic on, a features file.
+    fn row(&self, bytes: &[u8]) -> Result<()> {
+        let (summary, features) =
+            bytes.split_at(bytes.windows(7).position(|magic| magic == b"\x89HZFEAT").unwrap_or(bytes.len()));
+        let write = |database: rusqlite::Connection| {
+            database.execute_batch(
+                "PRAGMA synchronous = OFF; BEGIN; DELETE FROM entries; DELETE FROM summaries; DELETE FROM features;
+                 UPDATE clock SET tick = tick + 1; INSERT INTO entries SELECT tick, x'61', NULL, zeroblob(32), zeroblob(32) FROM clock",
+            )?;
+            database.execute("INSERT INTO summaries SELECT tick, ? FROM clock", [sealed(summary)])?;
+            database.execute("INSERT INTO features SELECT tick, ? FROM clock", [sealed(features)])?;
+            database.execute_batch("COMMIT")
+        };
+        rusqlite::Connection::open(&self.file).and_then(write).expect("the row can be written");
+        self.gallery(&self.stored)
+    }
+
+    fn config(&self, bytes: &[u8]) -> Result<()> {
+        let config = Config::from_toml(&String::from_utf8_lossy(bytes))?;
+        config.check()?;
+        assert!(Config::from_toml(&config.to_toml()?).is_ok(), "a configuration cannot be read back");
+        // Its paths would lead to this machine's files, and large images only to slow runs.
+        let (extract, dense) = (
+            self.engine.config().extract.clone(),
+            hz_rerank::DenseOptions { attention: None, ..config.dense },
+        );
+        self.engine(&Engine::new(Config {
+            threads: 1,
+            codebook: None,
+            head: None,
+            camera: Default::default(),
+            extract,
+            dense,
+            ..config
+        })?)
+    }
+}
+
+fn feed_head(bytes: &[u8]) -> Result<()> {
+    _ = (Head::from_bytes(bytes), hz_rerank::dense::Attention::from_bytes(bytes));
+    let mut table: toml::Table =
+        head::text_of(bytes, "hz-rerank head").unwrap_or_default().parse().unwrap_or_default();
+    table.retain(|key, _| key != "version" && key != "checksum");
+    let Ok(description) = table.try_into() else { return Ok(()) };
+    let head = Head::from_bytes(&Head::file_of(&description, &head::read_tensors(bytes)?)?)?;
+    head.apply(&head.tiles(ndarray::Array3::ones((2, 5, 6)).view())).map(drop)
+}
+
+pub fn feed(parser: &str, bytes: &[u8]) {
+    let bench = &*BENCH;
+    _ = match parser {
+        "features" => Features::from_bytes(&sealed(bytes)).and_then(|features| bench.features(features)),
+        "delf" => [(bytes, &[][..]), (&[][..], bytes)]
+            .into_iter()
+            .filter_map(|(local, global)| Features::from_delf(local, global).ok())
+            .try_for_each(|features| bench.features(features)),
+        "codebook" => bench.engine.with_codebook(sealed(bytes)).and_then(|engine| bench.engine(&engine)),
+        "gallery" if bytes.starts_with(b"\x89HZFLAT") => bench.export(bytes),
+        "gallery" => bench.row(bytes),
+        "config" => bench.config(bytes),
+        "head" => feed_head(bytes),
+        other => panic!("no parser is named {other}"),
+    };
+}
+
+#[test]
+fn what_once_failed_does_no_harm() {
+    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/failures"))
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    assert!(!files.is_empty());
+    for file in files {
+        feed(
+            file.file_name().to_str().unwrap().split('-').next().unwrap(),
+            &std::fs::read(file.path()).unwrap(),
+        );
+    }
+}
