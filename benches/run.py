@@ -21,6 +21,7 @@ import neural
 import peers
 import surface
 import toolbox
+import training
 from hz_rerank import Entry, Features, Handle, Image
 from hz_rerank._calls import Array
 from measure import ONE_THREAD, SETS, Job, Row, faster, load, prepared, race
@@ -169,6 +170,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
             toolbox.methods,
             toolbox.vectors,
             toolbox.pooling,
+            training.training,
             surface.surface,
             surface.soak,
         )

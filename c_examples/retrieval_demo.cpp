@@ -37,7 +37,8 @@ double seconds_of(Job job) {
 
 // A format is told by its content, so every file is tried but these; `hz eval` has the same list.
 bool may_be_image(const fs::path& file) {
-  static const std::set<std::string> others = {".aae", ".csv", ".db", ".delg_global", ".html", ".hz", ".ini",
+  static const std::set<std::string> others = {".aae", ".checkpoint", ".codebook", ".csv", ".db",
+                                               ".delg_global", ".html", ".hz", ".ini",
                                                ".json", ".log", ".md", ".mov", ".mp4", ".pdf",
                                                ".toml", ".txt", ".xml", ".xmp", ".yaml", ".zip"};
   std::string extension = file.extension().string();

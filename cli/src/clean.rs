@@ -25,6 +25,7 @@ pub struct Args {
 #[derive(Default, Serialize)]
 struct Report {
     images: usize,
+    classes: usize,
     outliers: Vec<Name>,
     duplicates: Vec<[Name; 2]>,
     /// Classes of several images, no two of which are verified.
@@ -49,11 +50,12 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         let (count, is_connected): &mut (usize, bool) = classes.entry(item.label.as_deref()).or_default();
         (*count, *is_connected) = (*count + 1, *is_connected || found.object.is_some());
     }
+    report.classes = classes.len();
     report.duplicates = copies.into_iter().map(|pair| pair.map(name)).collect();
     let unconnected = classes.into_iter().filter(|&(_, (count, is_connected))| count > 1 && !is_connected);
     report.unconnected = unconnected.filter_map(|(label, _)| label.map(Name::new)).collect();
 
-    let (Report { images, outliers, duplicates, unconnected, boxes, .. }, mut text) =
+    let (Report { images, classes, outliers, duplicates, unconnected, boxes, .. }, mut text) =
         (&report, String::new());
     outliers.iter().try_for_each(|path| writeln!(text, "outlier      {path}"))?;
     duplicates.iter().try_for_each(|[first, second]| writeln!(text, "duplicate    {first}  {second}"))?;
@@ -63,7 +65,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let [outliers, duplicates, boxes] = [outliers.len(), duplicates.len(), boxes.len()];
     write!(
         text,
-        "{images} images: {outliers} outliers, {duplicates} duplicates across classes; --json has the boxes of {boxes}"
+        "{images} images in {classes} classes: {outliers} outliers, {duplicates} duplicates across classes; --json has the boxes of {boxes}"
     )?;
     output.print(&report, text)?;
     SomeFailed::check(&report.failed)

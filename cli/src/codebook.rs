@@ -28,9 +28,9 @@ pub struct Args {
     /// The file to write
     #[arg(long, short, value_name = "FILE")]
     out: PathBuf,
-    /// The most visual words; few images give fewer
-    #[arg(long, default_value_t = 32768)]
-    words: usize,
+    /// The most visual words, 32768 by default; few images give fewer
+    #[arg(long)]
+    words: Option<usize>,
     /// DELF's mean
     #[arg(long, value_name = "DATUM", requires = "projection", help_heading = "Import")]
     mean: Option<PathBuf>,
@@ -47,7 +47,7 @@ pub struct Args {
 
 pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     // A path that cannot be written should fail now, not after the learning.
-    drop(NewFile::sparing(&args.out)?);
+    drop(NewFile::codebook(&args.out)?);
     let (codebook, source) = match args.mean.as_ref().zip(args.projection.as_ref()) {
         Some((mean, projection)) => {
             let local = Some(import_pca(mean, projection, args.variances.as_deref(), args.dimensions)?);
@@ -74,13 +74,19 @@ fn learn(engine: &Engine, args: &Args) -> Result<(Vec<u8>, String)> {
         bar.inc(1);
     };
     let codebook = match engine.config().profile {
-        _ if engine.config().summary.are_set() => engine.learn_summary(
-            &paths.iter().map(|path| Entry::Path(path)).collect::<Vec<_>>(),
-            &folders::classes(&images),
-            progress,
-        )?,
+        _ if engine.config().summary.are_set() => {
+            anyhow::ensure!(
+                args.words.is_none(),
+                "under [summary], the number of words is --set summary.words=N"
+            );
+            engine.learn_summary(
+                &paths.iter().map(|path| Entry::Path(path)).collect::<Vec<_>>(),
+                &folders::classes(&images),
+                progress,
+            )?
+        }
         Profile::Delg => engine.train_whitening(&paths, progress)?.to_bytes(),
-        _ => engine.train_codebook(&paths, args.words, progress)?,
+        _ => engine.train_codebook(&paths, args.words.unwrap_or(32768), progress)?,
     };
     Ok((codebook, format!("{} images", images.len())))
 }

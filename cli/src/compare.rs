@@ -105,6 +105,11 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         rows.push(Row { name, config: keys.to_string(), measured: None, error: None });
     }
     let (gallery, queries) = (folders::images(&args.gallery)?, folders::images(&args.queries)?);
+    let classes: std::collections::HashSet<_> = gallery.iter().map(|path| folders::class_of(path)).collect();
+    ensure!(
+        queries.iter().any(|path| classes.contains(&folders::class_of(path))),
+        "no query's class is in the gallery; an image's class is the name of its folder"
+    );
     let entries: Vec<_> = gallery.iter().chain(&queries).map(|path| Entry::Path(path)).collect();
     while let Some(extraction) = waiting.first().map(|(_, config, _)| config.extraction()) {
         let group: Vec<_> =

@@ -30,7 +30,8 @@ pub struct Args {
     /// Extracts with the settings and codebook of this gallery
     #[arg(long, value_name = "GALLERY")]
     like: Option<PathBuf>,
-    /// For a regional aggregation: JSON with, under each image's path, a list of boxes [x1, y1, x2, y2]
+    /// For a regional aggregation: JSON with, under each image's path, a list of boxes [x1, y1, x2, y2] in pixels, or what
+    /// `hz clean --json` prints. An image that it does not name has none
     #[arg(long, value_name = "FILE")]
     boxes: Option<PathBuf>,
 }
@@ -56,22 +57,20 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (images, mut failed) = folders::walk(&args.paths)?;
     let (files, bar, mut written) =
         (targets(args, &images)?, progress::bar("extracting", images.len()), Vec::new());
-    let boxes = args
-        .boxes
-        .as_deref()
-        .map(|path| read_boxes(path).with_context(|| path.display().to_string()))
-        .transpose()?;
+    let boxes = args.boxes.as_deref().map(|path| read_boxes(path).context("--boxes")).transpose()?;
+    let is_named =
+        |all: &HashMap<_, _>| images.iter().any(|image| all.contains_key(&folders::absolute(image)));
+    ensure!(boxes.as_ref().is_none_or(is_named), "--boxes names none of these images");
     let size = galleries::batch_size(engine.config().threads);
     for (images, files) in images.chunks(size).zip(files.chunks(size)) {
         for (index, features) in readable(&engine, images, &mut failed, || bar.inc(1))? {
-            let features = match &boxes {
-                Some(boxes) => {
-                    let own = boxes.get(&folders::absolute(&images[index]));
-                    engine.extract_regions(
-                        &Entry::Features(features),
-                        own.with_context(|| format!("--boxes does not name {}", Name::of(&images[index])))?,
-                    )?
-                }
+            let own = boxes
+                .as_ref()
+                .map(|all| all.get(&folders::absolute(&images[index])).map_or(&[][..], Vec::as_slice));
+            let features = match own {
+                Some(own) => engine
+                    .extract_regions(&Entry::Features(features), own)
+                    .with_context(|| Name::of(&images[index]))?,
                 None => features,
             };
             let folder = files[index].parent().unwrap_or(Path::new(""));
@@ -95,7 +94,15 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
 }
 
 fn read_boxes(path: &Path) -> Result<HashMap<PathBuf, Vec<[f32; 4]>>> {
-    let given: HashMap<PathBuf, _> = serde_json::from_slice(&std::fs::read(path)?)?;
+    let mut given: serde_json::Value = crate::eval::read(path)?;
+    // What `hz clean --json` prints has one box for each image.
+    let given: HashMap<PathBuf, Vec<[f32; 4]>> = match given.get_mut("boxes").map(serde_json::Value::take) {
+        Some(cleaned) => serde_json::from_value::<HashMap<_, _>>(cleaned)?
+            .into_iter()
+            .map(|(image, own)| (image, vec![own]))
+            .collect(),
+        None => serde_json::from_value(given)?,
+    };
     Ok(given.into_iter().map(|(image, boxes)| (folders::absolute(&image), boxes)).collect())
 }
 

@@ -13,6 +13,8 @@ use crate::output::{Failure, Name};
 /// its content; `c_examples/retrieval_demo.cpp` has the same list.
 const NOT_IMAGES: &[&str] = &[
     "aae",
+    "checkpoint",
+    "codebook",
     "csv",
     "db",
     "delg_global",

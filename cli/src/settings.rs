@@ -48,6 +48,16 @@ pub fn set(mut table: &mut Table, assignment: &str) -> Result<()> {
         let inner = table.entry(name).or_insert_with(|| Table::new().into());
         table = inner.as_table_mut().with_context(|| format!("`{name}` is not a table"))?;
     }
-    table.insert(last.into(), text.trim().parse().unwrap_or_else(|_| Value::from(text.trim())));
+    let value = |text: &str| text.trim().parse().unwrap_or_else(|_| Value::from(text.trim()));
+    // A shell takes the quotes out of a list of names.
+    let names = text
+        .trim()
+        .strip_prefix('[')
+        .and_then(|list| list.strip_suffix(']'))
+        .filter(|_| value(text).is_str());
+    table.insert(
+        last.into(),
+        names.map_or_else(|| value(text), |list| list.split(',').map(value).collect::<Vec<_>>().into()),
+    );
     Ok(())
 }

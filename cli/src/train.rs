@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use hz_rerank::NewFile;
 use hz_rerank::head::Head;
 use hz_train::{Corpus, Event, Recipe, Sample};
@@ -88,9 +88,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (recipe, checkpoint, out) =
         (recipe(args)?, args.out.with_added_extension("checkpoint"), Name::of(&args.out));
     // A path that cannot be written should fail now, not after the training.
-    drop(NewFile::sparing(&args.out)?);
-    let old = std::fs::read(&args.out).unwrap_or_default();
-    ensure!(old.is_empty() || Head::from_bytes(&old).is_ok(), "{out} is not a head, and is not replaced");
+    drop(NewFile::of_kind(&args.out, "head", Head::is_file)?);
+    drop(NewFile::of_kind(&checkpoint, "checkpoint", hz_train::is_checkpoint)?);
     let samples: Vec<_> =
         folders::images(&args.gallery)?.into_iter().map(|path| sample(&args.gallery, path)).collect();
     let (bar, start) = (
@@ -108,13 +107,18 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         (start.elapsed().as_secs_f64() - extraction, serde_json::to_value(&trained)?);
     (report["file"], report["seconds"]) =
         (serde_json::json!(out), serde_json::json!({ "extraction": extraction, "training": training }));
-    let hz_train::Trained { images, held_out, best_epoch, map, line, .. } = trained;
+    let hz_train::Trained { images, classes, held_out, best_epoch, map, line, .. } = trained;
     report["held_out"] = serde_json::json!(held_out.iter().map(|path| Name::of(path)).collect::<Vec<_>>());
     let held_out = held_out.len();
+    if held_out < hz_train::MIN_TELLING {
+        eprintln!(
+            "hz: only {held_out} images are held out, too few to show that the head helps; check it on new photos with hz compare --try '' --try head={out}"
+        );
+    }
     output.print(
         &report,
         format_args!(
-            "wrote {out}, of epoch {best_epoch}: mAP {:.2} % on {held_out} held-out images of {images}; the head agrees from a cosine of {line:.3}\n\
+            "wrote {out}, of epoch {best_epoch}: mAP {:.2} % on {held_out} held-out images of {images}, in {classes} classes; the head agrees from a cosine of {line:.3}\n\
              extraction took {extraction:.1} s, and training {training:.1} s; use it with --set head={out}",
             100.0 * map
         ),

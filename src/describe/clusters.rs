@@ -146,6 +146,11 @@ impl Mixture {
                 (second / &mass - means.pow2()).mapv(|variance| variance.max(VARIANCE_FLOOR * spread));
             mixture = Self { weights: mass.remove_axis(Axis(1)) / points.nrows() as f32, means, variances };
         }
+        ensure!(
+            spread.is_finite() && mixture.variances.sum().is_finite(),
+            Argument,
+            "the vectors are too large to cluster"
+        );
         Ok(Self { means: mixture.means + mean, ..mixture })
     }
 

@@ -22,6 +22,10 @@ impl Codebook {
         include_bytes!("builtin.codebook")
     }
 
+    pub(crate) fn is_file(bytes: &[u8]) -> bool {
+        bytes.starts_with(&FILE.magic)
+    }
+
     pub(crate) fn from_bytes(cpu: Cpu, bytes: &[u8]) -> Result<Self> {
         let mut file = FILE.open(bytes)?;
         let (branches, leaves) = (file.count()?, file.count()?);

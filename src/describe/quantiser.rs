@@ -160,6 +160,11 @@ impl<'a> Quantiser<'a> {
         count: usize,
     ) -> Result<Vec<Vec<Scored>>> {
         self.check(queries)?;
+        ensure!(
+            queries.view().pow2().sum().is_finite(),
+            Argument,
+            "the queries hold values too large to square"
+        );
         let length = self.subspaces;
         best(workers, queries, [codes.len() / length, count], |blocks, range, leaders| {
             let codes = &codes[range.start * length..range.end * length];

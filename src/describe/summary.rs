@@ -10,7 +10,7 @@ use super::quantiser::{self, CENTROIDS};
 use super::{Pca, PcaOptions, Quantiser, Rows, normalise, whitening};
 use crate::error::{Result, check_range, ensure};
 use crate::features::container::{Container, Reader, Writer};
-use crate::features::{Family, Features, MAX_DIMENSIONS, MAX_GLOBAL_DIMENSIONS, Summary};
+use crate::features::{Family, Features, MAX_DIMENSIONS, MAX_GLOBAL_DIMENSIONS, Space, Summary};
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
@@ -81,6 +81,8 @@ pub(crate) struct Summariser {
     aggregator: Option<Aggregator>,
     whitening: Option<Pca>,
     quantiser: Option<Quantiser<'static>>,
+    /// Of the descriptors that it was learned from.
+    source: Space,
     /// The checksum of its file.
     pub hash: u64,
 }
@@ -96,7 +98,8 @@ impl CodeProbe<'_> {
     pub fn score(&self, code: &[u8]) -> f32 {
         match self {
             Self::Signs(signs) => signs.score(code),
-            Self::Table(_) if code.is_empty() => 0.0,
+            // A blank image has no code, and matches nothing.
+            Self::Table(table) if code.is_empty() || table.is_empty() => 0.0,
             Self::Table(table) => quantiser::score(table, code),
         }
     }
@@ -115,8 +118,14 @@ impl Summariser {
         let words = if options.words == 0 { method.usual_words() } else { options.words };
         let aggregator = (method != Aggregation::None)
             .then(|| Aggregator::learn(cpu, workers, method, images, words, seed));
-        let mut learned =
-            Self { options, aggregator: aggregator.transpose()?, whitening: None, quantiser: None, hash: 0 };
+        let mut learned = Self {
+            options,
+            aggregator: aggregator.transpose()?,
+            whitening: None,
+            quantiser: None,
+            source: images[0].network.unwrap_or_default(),
+            hash: 0,
+        };
         if options.whitening == Whiten::None && options.subspaces == 0 {
             return Ok(learned);
         }
@@ -152,6 +161,7 @@ impl Summariser {
     /// `inner` is the file of the codebook that made the local features.
     pub fn to_bytes(&self, inner: &[u8]) -> Vec<u8> {
         FILE.seal(|file| {
+            file.one(self.source);
             file.text(inner);
             file.text(toml::Table::try_from(self.options).unwrap_or_default().to_string().as_bytes());
             write_matrix(file, self.vocabulary());
@@ -163,7 +173,7 @@ impl Summariser {
     /// With the inner codebook's file.
     pub fn from_bytes(bytes: &[u8]) -> Result<(Self, &[u8])> {
         let mut file = FILE.open(bytes)?;
-        let (inner, options) = (file.text()?, String::from_utf8_lossy(file.text()?));
+        let (source, inner, options) = (file.one()?, file.text()?, String::from_utf8_lossy(file.text()?));
         let options = options.parse::<toml::Table>().and_then(toml::Table::try_into::<SummaryOptions>);
         let (vocabulary, whitening, centroids) =
             (read_matrix(&mut file)?, whitening::read(&mut file)?, read_matrix(&mut file)?);
@@ -181,6 +191,7 @@ impl Summariser {
                 aggregator: aggregator.transpose()?,
                 whitening,
                 quantiser: quantiser.transpose()?,
+                source,
                 hash,
             },
             inner,
@@ -236,6 +247,11 @@ impl Summariser {
     }
 
     pub fn summarise(&self, cpu: Cpu, features: &Features, boxes: Option<&[[f32; 4]]>) -> Result<Features> {
+        ensure!(
+            self.aggregates() && features.is_builtin() || features.network.unwrap_or_default() == self.source,
+            Incompatible,
+            "the codebook was learned from the descriptors of another network or pooling; learn one under this configuration"
+        );
         let (mut global, mut code) = (Array2::zeros((1, 0)), Vec::new());
         if self.options.aggregation.is_selective() {
             code = self.aggregated(cpu, features, boxes)?.as_ref().map(signs).unwrap_or_default();
@@ -269,6 +285,9 @@ impl Summariser {
     /// `None` if entries are scored by their vectors. A query from a gallery has only its code.
     pub fn probe<'a>(&self, cpu: Cpu, query: &'a Features) -> Option<CodeProbe<'a>> {
         match (&self.quantiser, &self.aggregator) {
+            (Some(_), _) if query.global.is_empty() && query.code().is_empty() => {
+                Some(CodeProbe::Table(Vec::new()))
+            }
             (Some(quantiser), _) if query.global.is_empty() => {
                 Some(CodeProbe::Table(quantiser.table(cpu, &quantiser.decode(query.code()))))
             }

@@ -7,6 +7,7 @@ use std::path::Path;
 
 use atomic_write_file::AtomicWriteFile;
 
+use crate::describe::{Codebook, Summariser, Whitening};
 use crate::error::{Error, Result, ensure, error};
 
 /// The largest file that is read.
@@ -103,9 +104,26 @@ impl<'a> NewFile<'a> {
         Ok(Self { file: open().map_err(|error| unwritable(path, error))?, path })
     }
 
-    /// The same, but never in the place of a gallery file.
-    pub fn sparing(path: &'a Path) -> Result<Self> {
-        super::gallery::spare_gallery(path).and_then(|()| Self::new(path))
+    /// The same, but only in the place of a file of its own kind, which `is_kind` tells by the bytes.
+    pub fn of_kind(path: &'a Path, kind: &str, is_kind: impl FnOnce(&[u8]) -> bool) -> Result<Self> {
+        super::gallery::spare_gallery(path)?;
+        if path.is_file() {
+            let old =
+                OpenFile::new(path).and_then(OpenFile::read).map_err(|error| unwritable(path, error))?;
+            ensure!(
+                old.is_empty() || is_kind(&old),
+                Argument,
+                "{} is not a {kind}, and is not replaced",
+                path.display()
+            );
+        }
+        Self::new(path)
+    }
+
+    pub fn codebook(path: &'a Path) -> Result<Self> {
+        Self::of_kind(path, "codebook", |old| {
+            Codebook::is_file(old) || Whitening::is_file(old) || Summariser::is_file(old)
+        })
     }
 
     pub fn commit(self, bytes: &[u8]) -> Result<()> {

@@ -48,7 +48,7 @@ impl Engine {
         let head = self.head().ok_or_else(|| error!(Config, "no head is set"))?;
         Ok(Features {
             global: head.apply(tiles)?.1.to_vec(),
-            network: Some(self.loaded()?.reduction.space),
+            network: Some(self.reduction.space),
             ..features.clone()
         }
         .into())

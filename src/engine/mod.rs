@@ -95,7 +95,8 @@ impl Engine {
             ensure!(
                 !config.summary.are_set() || config.summary == learned.options,
                 Config,
-                "the codebook was learned under another [summary]; leave those keys out, or learn a new one"
+                "the codebook was learned under another [summary], {:?}; leave those keys out, or learn a new one",
+                learned.options
             );
             (config.summary, inner_codebook) = (learned.options, files.codebook.slice_ref(inner));
             summariser = Some(learned);

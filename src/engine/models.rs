@@ -25,7 +25,7 @@ static BUILTIN: &[u8] = include_bytes!("resnet50.codebook");
 
 pub(super) struct Loaded {
     pub network: Network,
-    pub reduction: Reduction,
+    reduction: Reduction,
 }
 
 /// A failure is not kept, so that a later call tries again.
@@ -93,15 +93,11 @@ impl Engine {
             Config,
             "the codebook was learned from another network or stage; run `hz codebook` under this configuration"
         );
-        if reduction.whitening == Whitening::default() {
+        if reduction.whitening == Whitening::default() && self.dense.head().is_none() {
             let mut builtin = builtin_for(network, pooling)?;
             builtin.local = builtin.local.and_then(|pca| pca.leading(dense.dimensions));
             if builtin.local.is_some() {
-                reduction = self
-                    .dense
-                    .head()
-                    .into_iter()
-                    .fold(Reduction::new(builtin), |builtin, head| builtin.for_head(head, None));
+                reduction = Reduction::new(builtin);
             }
         }
         reduction.space = Space { weights: network.weights, ..reduction.space };

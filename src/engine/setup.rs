@@ -70,6 +70,7 @@ impl Settings {
 
 impl Engine {
     pub(super) fn setup(&self) -> Result<Setup> {
+        self.check_learned()?;
         let settings = Settings::table_of(&self.config)?.to_string();
         Ok(Setup { settings, codebook: self.files.codebook.clone(), attention: self.files.attention.clone() })
     }
@@ -108,7 +109,7 @@ impl Engine {
             ensure!(
                 is_same || !is_named,
                 Config,
-                "the gallery carries another {key}; leave that key out, or enrol a new gallery"
+                "the gallery carries another {key}, or none; leave that key out, or enrol a new gallery"
             );
         }
         Self::with_files(config, files)

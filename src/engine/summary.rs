@@ -8,7 +8,7 @@ use super::resolve::Resolver;
 use super::{Config, Engine, Entry, Files};
 use crate::describe::{Summariser, SummaryOptions, Whiten};
 use crate::error::{Result, ensure, error};
-use crate::features::{Features, check_finite};
+use crate::features::Features;
 use crate::rank::{RerankOptions, VERIFIED_ABOVE, members};
 
 /// Of more images, runs of neighbours are taken at even steps, since neighbours tend to share a label.
@@ -21,6 +21,15 @@ impl Engine {
     /// Whether `[summary]` asks for what the codebook does not have.
     pub fn must_learn(&self) -> bool {
         self.summariser.is_none() && self.config.summary.are_set()
+    }
+
+    pub(super) fn check_learned(&self) -> Result<()> {
+        ensure!(
+            !self.must_learn(),
+            Config,
+            "[summary] must be learned first: run `hz codebook` or hz_codebook_learn under this configuration, and set `codebook` to the file"
+        );
+        Ok(())
     }
 
     /// An engine like this one, with the bytes of another codebook.
@@ -36,10 +45,12 @@ impl Engine {
     ) -> Result<Arc<Features>> {
         let (theirs, summariser) =
             (features.summary.as_ref().map(|summary| summary.codebook), self.rules().summariser());
+        self.check_learned()?;
         ensure!(
-            !self.must_learn(),
-            Config,
-            "[summary] must be learned first: run `hz codebook` or hz_codebook_learn under this configuration, and set `codebook` to the file"
+            self.dense.head().is_none()
+                || features.network.is_some_and(|space| space.codebook == self.reduction.space.codebook),
+            Incompatible,
+            "the features lack the head's embedding; extract them under this configuration"
         );
         match summariser {
             ours if theirs == ours.map(|ours| ours.hash) && boxes.is_none() => Ok(features),
@@ -62,7 +73,13 @@ impl Engine {
             Config,
             "boxes need a codebook of summary.aggregation = \"regional-vlad\" or \"regional-asmk\""
         );
-        check_finite("boxes", boxes.as_flattened(), 4)?;
+        let fault = boxes.iter().position(|[x1, y1, x2, y2]| !(x2 - x1 > 1.0 && y2 - y1 > 1.0));
+        ensure!(
+            fault.is_none(),
+            Argument,
+            "boxes[{}] is not x1, y1, x2, y2 in pixels, with sides of more than 1",
+            fault.unwrap_or_default()
+        );
         ensure!(boxes.len() <= 1000, Limit, "{} boxes are past the limit of 1000", boxes.len());
         self.pool.run(|workers| self.summarised(Resolver::new(self).query(workers, entry)?, Some(boxes)))
     }
@@ -89,6 +106,11 @@ impl Engine {
             Config,
             "there is nothing to learn; set summary.aggregation, summary.whitening or summary.subspaces"
         );
+        ensure!(
+            options.whitening != Whiten::Labels || members(classes).len() > 1,
+            Argument,
+            "whitening by labels needs images of at least two labels"
+        );
         let step = entries.len().div_ceil(MAX_IMAGES).max(1);
         let sample: Vec<_> = (0..entries.len()).filter(|index| (index / RUN).is_multiple_of(step)).collect();
         let config = Config {
@@ -111,7 +133,7 @@ impl Engine {
             Whiten::Labels => {
                 pairs_within(&sample.iter().map(|&index| *classes.get(index)?).collect::<Vec<_>>())
             }
-            Whiten::Verified => plain.verified_pairs(&features, PARTNERS)?,
+            Whiten::Verified => plain.verified_pairs(&features)?,
             _ => Vec::new(),
         };
         let learned =
@@ -119,10 +141,10 @@ impl Engine {
         Ok(learned.to_bytes(&self.inner_codebook))
     }
 
-    /// Each image with at most so many of those that it is verified against.
-    pub fn verified_pairs(&self, images: &[Arc<Features>], partners: usize) -> Result<Vec<[usize; 2]>> {
+    /// Each image with a few of those that it is verified against.
+    fn verified_pairs(&self, images: &[Arc<Features>]) -> Result<Vec<[usize; 2]>> {
         let entries: Vec<_> = images.iter().cloned().map(Entry::Features).collect();
-        let rows = self.rerank(&entries, &entries, partners + 1)?.into_iter().enumerate();
+        let rows = self.rerank(&entries, &entries, PARTNERS + 1)?.into_iter().enumerate();
         let of_row = |(own, hits): (usize, Vec<crate::Hit>)| {
             hits.into_iter()
                 .filter(move |hit| hit.index != own && hit.similarity > VERIFIED_ABOVE)

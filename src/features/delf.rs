@@ -120,7 +120,11 @@ impl Features {
     /// The bytes of a local file, and those of a global one if there is a global descriptor.
     pub fn to_delf(&self) -> Result<(Vec<u8>, Option<Vec<u8>>)> {
         let Family::Float(Floats { values, .. }) = &self.family else {
-            return Err(error!(Incompatible, "a DELF file holds float descriptors, not {}", self.kind()));
+            return Err(error!(
+                Incompatible,
+                "a DELF file holds float descriptors, as profile delg makes them, not {}",
+                self.kind()
+            ));
         };
         crate::error::ensure!(
             self.summary.is_none(),

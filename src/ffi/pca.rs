@@ -150,7 +150,7 @@ pub unsafe extern "C" fn hz_pca_save(
         let (local, global) =
             (hz_pca::optional("local", local)?.cloned(), hz_pca::optional("global", global)?.cloned());
         ensure!(local.is_some() || global.is_some(), Argument, "local and global are both NULL");
-        NewFile::sparing(file_path("path", path)?)?
+        NewFile::codebook(file_path("path", path)?)?
             .commit(&Whitening { local, global, network: None }.to_bytes())
     })
 }

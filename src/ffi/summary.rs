@@ -71,8 +71,11 @@ pub unsafe extern "C" fn hz_codebook_learn(
     path: *const c_char,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, count, file) =
-            (engine(handle)?, arguments::count("count", count)?, NewFile::sparing(file_path("path", path)?)?);
+        let (engine, count, file) = (
+            engine(handle)?,
+            arguments::count("count", count)?,
+            NewFile::codebook(file_path("path", path)?)?,
+        );
         file.commit(&engine.learn_summary(
             &entries(engine, "batch", slice("batch", batch, count)?)?,
             &classes(labels, count)?,

@@ -101,7 +101,9 @@ fn survey(graph: &Graph, classes: &[Option<usize>], entry: usize) -> Result<Surv
         points.extend(report.points.iter().map(|[own, _]| *own));
         witnesses.extend(report.transform.and_then(Transform::inverse).map(|transform| (other, transform)));
     }
-    for other in highest(&scores, ACROSS, |other| classes[other] != class) {
+    for other in
+        highest(&scores, ACROSS, |other| class.zip(classes[other]).is_some_and(|(own, theirs)| own != theirs))
+    {
         let theirs = (collection.features)(other)?;
         let verdict = verifier.verdict(&theirs)?;
         let is_copy = verdict.evidence >= 1.0

@@ -60,11 +60,7 @@ impl Collection<'_> {
 
     /// An entry's global descriptor with length 1; empty if it has none.
     pub fn vector(&self, index: usize) -> Vec<f32> {
-        let decoded =
-            self.rules.summariser().and_then(|summariser| summariser.decode(self.candidates.code(index)));
-        let mut vector = decoded.map_or(Cow::from(self.candidates.global(index)), Cow::from).into_owned();
-        crate::describe::normalise((&mut vector).into());
-        vector
+        self.rules.vector(self.candidates.global(index), self.candidates.code(index))
     }
 }
 

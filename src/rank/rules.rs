@@ -41,6 +41,15 @@ impl<'a> Rules<'a> {
         !self.summariser().is_some_and(Summariser::aggregates)
     }
 
+    /// A global descriptor or, for lack of it, what a code stands for, with length 1; empty for neither.
+    pub fn vector(self, global: &[f32], code: &[u8]) -> Vec<f32> {
+        let decoded =
+            self.summariser().filter(|_| global.is_empty()).and_then(|summariser| summariser.decode(code));
+        let mut vector = decoded.unwrap_or_else(|| global.to_vec());
+        crate::describe::normalise((&mut vector).into());
+        vector
+    }
+
     pub fn query(self, workers: Workers, features: Arc<Features>) -> Result<Query> {
         features.kind().check_codebook(self.codebook.hash)?;
         let aggregator = self.uses_words().then_some(Aggregator {

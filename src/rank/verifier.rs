@@ -4,7 +4,7 @@ use super::delf::DelfRule;
 use super::framed::FrameRule;
 use super::rules::cosine;
 use super::{Rules, Scores, similarity};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 use crate::features::Features;
 use crate::geometry::Transform;
 
@@ -74,11 +74,6 @@ impl<'a> Verifier<'a> {
             Rule::Delf(rule) => rule.verdict(gallery),
         }?;
         let Some(line) = self.line.filter(|_| crate::TOOLBOX) else { return Ok(verdict) };
-        ensure!(
-            [self.query, gallery].iter().all(|features| features.kind().has_global()),
-            Incompatible,
-            "the features lack the head's embedding; extract them under this configuration"
-        );
         let lead = cosine(&self.query.global, &gallery.global) - line;
         let evidence = match verdict.evidence {
             geometry if geometry >= 1.0 && lead >= 0.0 => geometry.sqrt() * (HEAD_GAIN * lead).exp(),

@@ -146,8 +146,19 @@ impl<'a> Electorate<'a> {
         for (entry, (score, class)) in scores.values.iter().zip(self.classes).enumerate() {
             if let Some(&class) = class.as_ref().filter(|_| are_cosines || own != Some(entry)) {
                 let (count, length) = self.sizes[class];
-                sums[(0, class)] += score / if are_cosines { length.max(1e-6) } else { count as f32 };
+                sums[(0, class)] += score
+                    / if are_cosines {
+                        length.max(1e-6)
+                    } else {
+                        (count - usize::from(own.is_some_and(|own| self.classes[own] == Some(class)))) as f32
+                    };
             }
+        }
+        // An image that is alone in its class has no rival to doubt it by.
+        if let Some(class) =
+            own.and_then(|own| self.classes[own]).filter(|&class| !are_cosines && self.sizes[class].0 == 1)
+        {
+            sums[(0, class)] = 1.0;
         }
         let top = if are_cosines { 1.0 } else { sums.fold(f32::MIN_POSITIVE, |top, &sum| top.max(sum)) };
         softmax(sums / top / self.options.temperature as f32).remove_axis(Axis(0))

@@ -275,6 +275,7 @@ def test_bad_heads_and_pcas_get_an_error_that_names_the_cause(tmp_path):
         Pca.fit(random_map()[0], 30)
     with pytest.raises(RuntimeError, match="pca is not an hz_pca"):
         library.hz_pca_inspect(c.create_string_buffer(64), None)
+    path.unlink()
     Pca.save_codebook(path, Pca.fit(random_map(channels=9)[0], 3))
     with pytest.raises(RuntimeError, match="local PCA: the PCA takes 9 dimensions, and the descriptors have 24"):
         Handle(f"codebook = '{path}'").extract_maps([level((480, 352), local=random_map())], (480, 352))

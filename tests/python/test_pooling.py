@@ -109,5 +109,8 @@ def test_a_network_pools_as_configured_and_two_poolings_are_not_compared(scenes,
     assert extract(methods=["rmac"], layers=2).global_descriptor == pytest.approx(unit(np.hstack(parts)), abs=1e-4)
     with pytest.raises(hz.IncompatibleError):
         hz.Handle().rerank([extract(methods=["mac"])], [extract()])
+    hz.learn_codebook(tmp_path / "cb", [extract(methods=["mac"])], hz.Handle(summary={"whitening": "pca"}))
+    with pytest.raises(hz.IncompatibleError, match="another network or pooling"):
+        hz.Handle(codebook=tmp_path / "cb").extract(extract())
     with pytest.raises(hz.ConfigError, match="pooling.layers is 4"):
         extract(layers=4)

@@ -114,6 +114,15 @@ def test_every_kind_of_gallery_carries_the_codebook_and_ranks_alike(summary, sce
         assert found == expected.tolist() and gallery.search([gallery.features("2")])[0][0].id == "2"
 
 
+def test_a_blank_image_has_no_code_and_matches_nothing(tmp_path):
+    blank = hz.Features.from_arrays(np.zeros((0, 2)), np.zeros((0, LENGTH)))
+    handle = learned(tmp_path, keys={"shortlist": 0}, aggregation="vlad", subspaces=8)
+    assert not handle.rerank([blank], [*IMAGES, blank])["similarity"].any()
+    gallery = hz.Gallery(codebook=tmp_path / "codebook", shortlist=0, rerank={"stages": ["dba", "superglobal"]})
+    gallery.add_all(list(map(str, range(21))), [*IMAGES, blank])
+    assert gallery.search([gallery.features("3")])[0][0].id == "3"
+
+
 def test_a_quantised_gallery_keeps_codes_in_place_of_vectors(tmp_path):
     images = [hz.Features.from_arrays([[0, 0]], [[1.0]], global_descriptor=row) for row in RNG.normal(0, 1, (400, 256))]
     handle, gallery = learned(tmp_path, images, subspaces=8), hz.Gallery(codebook=tmp_path / "codebook", shortlist=0)
@@ -129,6 +138,13 @@ def test_a_quantised_gallery_keeps_codes_in_place_of_vectors(tmp_path):
 def test_what_cannot_work_is_an_error_that_says_what_to_do(scenes, tmp_path):
     with pytest.raises(hz.ConfigError, match="hz codebook"):
         hz.Handle(summary={"aggregation": "vlad"}).extract(IMAGES[0])
+    with pytest.raises(hz.ConfigError, match="hz codebook"):
+        hz.Gallery.open(tmp_path / "g.hz", create=True, summary={"aggregation": "vlad"})
+    (tmp_path / "codebook").write_text("precious")
+    with pytest.raises(hz.ArgumentError, match="not replaced"):
+        learned(tmp_path, aggregation="vlad")
+    (tmp_path / "codebook").unlink()
+    assert not (tmp_path / "g.hz").exists()
     with pytest.raises(hz.IncompatibleError, match="no global descriptor"):
         learned(tmp_path, whitening="pca")
     handle = learned(tmp_path, aggregation="vlad")

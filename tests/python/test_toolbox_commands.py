@@ -57,7 +57,14 @@ def test_clean_finds_what_is_planted_in_grocery(hz, data, tmp_path):
 def test_compare_gives_what_eval_gives_after_learning_the_codebook(hz, scenes, tmp_path):
     sets, vlad = (scenes / "gallery", scenes / "query"), "summary.aggregation=vlad"
     (tmp_path / "plan.toml").write_text('z = {}\n[a]\nrerank.stages = ["superglobal"]\n')
-    tries = "--plan", tmp_path / "plan.toml", "--try", f"{vlad}; shortlist=0", "--try", "profile=compact"
+    tries = (
+        "--plan",
+        tmp_path / "plan.toml",
+        "--try",
+        f"{vlad}; shortlist=0; pooling.methods=[gem]",
+        "--try",
+        "profile=compact",
+    )
     default, refused, learned, compact = json.loads(run(hz, "compare", *sets, *tries, "--json").stdout)[
         "configurations"
     ]
@@ -96,4 +103,6 @@ def test_extract_takes_a_detectors_boxes(hz, scenes, tmp_path):
     )
     handle = hz_rerank.Handle(codebook=codebook)
     assert (tmp_path / "out").read_bytes() == handle.extract(picture, [[10, 20, 300, 200]]).to_bytes()
+    with pytest.raises(hz_rerank.ArgumentError, match="in pixels"):
+        handle.extract(picture, [[0.1, 0.1, 0.6, 0.6]])
     assert (tmp_path / "out").read_bytes() != handle.extract(picture).to_bytes()

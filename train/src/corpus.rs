@@ -53,9 +53,9 @@ pub(crate) struct Neighbours {
 pub struct Corpus {
     pub(crate) images: Vec<Image>,
     pub(crate) neighbours: Option<Vec<Neighbours>>,
-    pub(crate) engine: Engine,
-    /// The user's keys of the configuration, and those that the head is to bring with it.
-    pub(crate) keys: [Table; 2],
+    pub(crate) engine: Arc<Engine>,
+    /// The keys of the configuration that the head is to bring with it.
+    pub(crate) brought: Table,
     /// Those with nothing to see, which are left out.
     pub blank: Vec<PathBuf>,
 }
@@ -133,7 +133,7 @@ impl Corpus {
                 }
             }
         }
-        let mut corpus = Self { images, neighbours: None, engine, keys: [keys.clone(), brought], blank };
+        let mut corpus = Self { images, neighbours: None, engine: engine.into(), brought, blank };
         if recipe.labels {
             corpus.label(&kept);
         } else {
@@ -167,11 +167,25 @@ impl Corpus {
         self.images.iter().map(|image| Entry::Features(image.features.clone())).collect()
     }
 
+    /// In the order of the images.
+    fn gallery(&self) -> Result<Gallery> {
+        let gallery = Gallery::new(self.engine.clone())?;
+        let item = |(index, image): (usize, &Image)| Item {
+            id: index.to_string().into(),
+            label: Some(image.class.to_string().into()),
+        };
+        gallery.add(self.images.iter().enumerate().map(item).collect(), &self.entries(), false)?;
+        Ok(gallery)
+    }
+
     fn find_neighbours(&mut self) -> Result<()> {
         let (entries, shortlist) = (self.entries(), self.engine.config().shortlist);
-        let of_row = |(own, hits): (usize, Vec<hz_rerank::Hit>)| {
-            let (verified, others): (Vec<_>, Vec<_>) =
-                hits.iter().filter(|hit| hit.index != own).partition(|hit| hit.similarity > VERIFIED_ABOVE);
+        let of_row = |(own, hits): (usize, Vec<hz_rerank::Found>)| {
+            let (verified, others): (Vec<_>, Vec<_>) = hits
+                .iter()
+                .map(|found| &found.hit)
+                .filter(|hit| hit.index != own)
+                .partition(|hit| hit.similarity > VERIFIED_ABOVE);
             let best = |hits: &[&hz_rerank::Hit]| hits.iter().map(|hit| hit.index).take(PARTNERS).collect();
             Neighbours {
                 positives: best(&verified),
@@ -179,27 +193,14 @@ impl Corpus {
                 verified: verified.iter().map(|hit| hit.index).collect(),
             }
         };
-        self.neighbours = Some(
-            self.engine.rerank(&entries, &entries, shortlist)?.into_iter().enumerate().map(of_row).collect(),
-        );
+        self.neighbours =
+            Some(self.gallery()?.search(&entries, shortlist)?.into_iter().enumerate().map(of_row).collect());
         Ok(())
     }
 
     fn find_objects(&mut self) -> Result<()> {
-        let gallery = Gallery::new(
-            Engine::new(Config {
-                threads: self.engine.config().threads,
-                codebook: self.engine.config().codebook.clone(),
-                ..Config::default()
-            })?
-            .into(),
-        )?;
-        let item = |(index, image): (usize, &Image)| Item {
-            id: index.to_string().into(),
-            label: Some(image.class.to_string().into()),
-        };
-        gallery.add(self.images.iter().enumerate().map(item).collect(), &self.entries(), false)?;
-        for (image, (_, found)) in self.images.iter_mut().zip(gallery.assess(|| {})?) {
+        let found = self.gallery()?.assess(|| {})?;
+        for (image, (_, found)) in self.images.iter_mut().zip(found) {
             let extent = image.features.extent();
             image.object = found.object.map(|[x1, y1, x2, y2]| {
                 [x1 / extent.width, y1 / extent.height, x2 / extent.width, y2 / extent.height]

@@ -57,6 +57,7 @@ pub struct Trained {
     #[serde(skip)]
     pub file: Vec<u8>,
     pub images: usize,
+    pub classes: usize,
     #[serde(skip)]
     pub held_out: Vec<std::path::PathBuf>,
     pub epochs: usize,
@@ -93,6 +94,10 @@ struct Trainer<'a> {
     progress: Progress,
 }
 
+pub fn is_checkpoint(bytes: &[u8]) -> bool {
+    head::text_of(bytes, CHECKPOINT).is_some()
+}
+
 /// Trains a head. If `checkpoint` is of this same task, training goes on from it, and ends as if it had never stopped.
 pub fn train(
     corpus: &Corpus,
@@ -114,9 +119,9 @@ pub fn train(
             checkpoint.into_iter().try_for_each(|path| trainer.save(path))?;
         }
         let (Progress { best_epoch, map, window, line, .. }, backbone) = (trainer.progress, corpus.engine.backbone_hash()?);
-        let description = Description { backbone, line, architecture: recipe.architecture(), config: corpus.keys[1].clone() };
+        let description = Description { backbone, line, architecture: recipe.architecture(), config: corpus.brought.clone() };
         let file = Head::file_of(&description, &trainer.best)?;
-        Ok(Trained { file, images: corpus.images.len(), held_out: trainer.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect(), epochs, best_epoch, map, window, line })
+        Ok(Trained { file, images: corpus.images.len(), classes: corpus.classes(), held_out: trainer.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect(), epochs, best_epoch, map, window, line })
     })
 }
 
@@ -129,7 +134,10 @@ impl<'a> Trainer<'a> {
     ) -> Result<Self> {
         let split = Split::new(corpus, recipe)?;
         let of_image = |hash, image: &crate::corpus::Image| {
-            XxHash3_64::oneshot_with_seed(hash ^ image.class as u64, &image.features.to_bytes())
+            let truth = format!("{:?}", (image.class, &image.tags, &image.taught));
+            [truth.into_bytes(), image.features.to_bytes()]
+                .iter()
+                .fold(hash, |hash, part| XxHash3_64::oneshot_with_seed(hash, part))
         };
         let task = format!(
             "{:x}",

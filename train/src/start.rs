@@ -21,6 +21,8 @@ const WINDOWS: [f64; 4] = [0.0, 0.3, 0.22, 0.17];
 /// A narrower window is preferred, as it sees less background, unless it costs this much held-out mAP. Held-out
 /// images share backgrounds with the others, which alone is worth a point or two to a wide window.
 const TOLERANCE: f64 = 0.025;
+/// Fewer held-out images cannot show what a window, or a head, gains or loses.
+pub const MIN_TELLING: usize = 20;
 const SHRINKAGE: f64 = 0.15;
 const MAX_FITTED: usize = 2000;
 const PARTNERS: usize = 8;
@@ -86,8 +88,7 @@ pub fn fitted(corpus: &Corpus, split: &Split, recipe: &Recipe) -> Result<(Store,
     });
     let mut tried = tried.collect::<Result<Vec<_>>>()?;
     let best = tried.iter().map(|(map, ..)| *map).fold(0.0, f64::max);
-    // A handful of held-out images cannot show what a window loses.
-    let is_shown = split.held_out.len() >= 20;
+    let is_shown = split.held_out.len() >= MIN_TELLING;
     let chosen = tried.iter().rposition(|(map, ..)| is_shown && *map >= best - TOLERANCE).unwrap_or(0);
     let (_, window, store, embeddings) = tried.swap_remove(chosen);
 

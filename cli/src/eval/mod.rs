@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 pub use classes::judge;
+pub use revisited::read;
 
 use crate::output::Output;
 use crate::settings::Settings;

@@ -35,7 +35,7 @@ pub fn run(settings: &Settings, output: Output, truth_path: &Path, args: &Args) 
 }
 
 /// JSON, or a pickle of plain lists and dictionaries. Nothing that a pickle names is ever run.
-fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let read = || -> Result<T> {
         let bytes = std::fs::read(path)?;
         if bytes.starts_with(&[0x80]) || path.extension().is_some_and(|kind| kind == "pkl") {

@@ -93,7 +93,7 @@ impl Head {
         write_tensors(tensors, KEY, table.to_string())
     }
 
-    pub(crate) fn is_file(bytes: &[u8]) -> bool {
+    pub fn is_file(bytes: &[u8]) -> bool {
         text_of(bytes, KEY).is_some()
     }
 

@@ -42,8 +42,12 @@ impl Chain<'_> {
             for (rank, member) in members.enumerate() {
                 let weight = 1.0 - rank as f32 / places;
                 (sum, total) = (sum + weight * scores[member], total + weight);
-                if self.are_cosines {
-                    vector.scaled_add(weight, &aview1(&self.graph.collection.vector(member)));
+                if let Some(own) = self
+                    .are_cosines
+                    .then(|| self.graph.collection.vector(member))
+                    .filter(|own| own.len() == vector.len())
+                {
+                    vector.scaled_add(weight, &aview1(&own));
                 }
             }
             Ok(sum / if self.are_cosines { vector.dot(&vector).sqrt().max(f32::MIN_POSITIVE) } else { total })

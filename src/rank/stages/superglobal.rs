@@ -13,7 +13,8 @@ const BETA: f32 = 0.15;
 impl Chain<'_> {
     /// Refines each of the best entries by its neighbours among them and the query, and expands the query by the maximum of the best.
     pub(super) fn refine(&self, scores: Vec<f32>) -> Result<Vec<f32>> {
-        let (entries, count, query) = (self.best(&scores), self.options.neighbours, &self.query.global);
+        let (entries, count) = (self.best(&scores), self.options.neighbours);
+        let query = self.graph.collection.rules.vector(&self.query.global, self.query.code());
         ensure!(
             !query.is_empty() || self.query.is_empty(),
             Config,
@@ -26,7 +27,6 @@ impl Chain<'_> {
             all.outer_iter_mut().zip(vectors).filter(|(row, vector)| row.len() == vector.len())
         {
             row.assign(&aview1(&vector));
-            normalise(row);
         }
         let (cosines, mut refined) = (all.dot(&all.t()), all.slice(ndarray::s![..-1, ..]).to_owned());
         for (own, mut row) in refined.outer_iter_mut().enumerate() {
