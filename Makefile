@@ -129,6 +129,7 @@ COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,
 # An input that fails is left in fuzz/failures, where `make test` finds it.
 fuzz: all $(SCENES) $(VENV)/ready
 	RUSTFLAGS="$(COVERAGE)" $(CARGO) build --locked -p hz-fuzz --features libfuzzer --target $(HOST)
+	mkdir -p fuzz/failures
 	$(IN_TREE) $(VENV)/bin/python fuzz/seeds.py target/corpus $(RELEASE)/hz $(SCENES)
 	for parser in $(PARSERS); do HZ_PARSER=$$parser target/$(HOST)/debug/hz-fuzz target/corpus/$$parser \
 		-max_total_time=$(SECONDS) -timeout=20 -artifact_prefix=fuzz/failures/$$parser- || exit; done

@@ -167,16 +167,24 @@ pub fn feed(parser: &str, bytes: &[u8]) {
 }
 
 #[test]
-fn what_once_failed_does_no_harm() {
-    let files: Vec<_> = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/failures"))
-        .unwrap()
-        .map(Result::unwrap)
-        .collect();
-    assert!(!files.is_empty());
-    for file in files {
+fn damaged_fixtures_and_whatever_once_failed_do_no_harm() {
+    let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
+    for file in root.join("failures").read_dir().into_iter().flatten().flatten() {
         feed(
             file.file_name().to_str().unwrap().split('-').next().unwrap(),
             &std::fs::read(file.path()).unwrap(),
         );
+    }
+    for (parser, name) in
+        [("features", "scene-1.v1.features"), ("features", "map.v2.features"), ("gallery", "export.v1.bin")]
+    {
+        let whole = std::fs::read(root.join("../tests/fixtures").join(name)).unwrap();
+        for seed in 0..200u64 {
+            let (mut bytes, random) =
+                (whole.clone(), twox_hash::XxHash3_64::oneshot(&seed.to_le_bytes()) as usize);
+            // Half of the changes are to the sizes at the start.
+            bytes[(random >> 8) % if seed % 2 == 0 { 64 } else { whole.len() }] = random as u8;
+            feed(parser, &bytes);
+        }
     }
 }

@@ -84,9 +84,10 @@ def numbered(labels: Sequence[object], count: int) -> Array:
 def serialized(function: Any, start: int | None) -> bytes:
     size = SIZE()
     function(start, None, 0, c.byref(size))
-    buffer = c.create_string_buffer(size.value)
+    # Nobody else has seen these bytes, so they may be filled in place.
+    buffer = bytes(size.value)
     function(start, buffer, size, c.byref(size))
-    return c.string_at(buffer, size.value)
+    return buffer[: size.value]
 
 
 def integer(name: str, value: int) -> int:

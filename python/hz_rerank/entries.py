@@ -115,6 +115,9 @@ Entry: TypeAlias = Union[PathLike, bytes, Array, Image, Features, "PIL.Image.Ima
 class Entries:
     """An array of pointers to entries, which it keeps alive. None is NULL."""
 
+    paths: bytes | None = None
+    """All of them, if they are all paths."""
+
     def __init__(self, entries: Iterable[Entry | None]) -> None:
         if isinstance(entries, str | bytes | os.PathLike | np.ndarray):
             raise TypeError("a list of entries is needed here; put a single one in a list")
@@ -123,7 +126,8 @@ class Entries:
         self.images, self.array = 0 if kinds == {Features} else self.count, (PTR * self.count)()
         # A gallery is passed with every query, so one of paths alone or of features alone makes no object for each.
         if kinds and all(issubclass(kind, str | PurePath) for kind in kinds):
-            self.kept = os.fsencode("\0".join(map(str, self.kept))).split(b"\0")
+            self.paths = os.fsencode("\0".join(map(str, self.kept)))
+            self.kept = self.paths.split(b"\0")
             if len(self.kept) != self.count:
                 raise ArgumentError("a path holds a NUL")
             texts: Any = (TEXT * self.count).from_buffer(self.array)

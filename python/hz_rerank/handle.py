@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes as c
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -16,6 +17,7 @@ from .entries import Entries, Entry
 from .features import Features
 from .maps import Level
 
+QUICK_SECONDS = 0.1
 RESULT = np.dtype(hz_result)
 
 
@@ -43,6 +45,7 @@ class Handle(Owner):
     """
 
     _free = library.hz_destroy
+    _quick: bytes | None = None
 
     def __init__(self, toml: str = "", /, **keys: Any) -> None:
         toml = configuration(toml, keys)
@@ -129,7 +132,14 @@ class Handle(Owner):
         top_k = among.count if top_k is None else integer("top_k", top_k)
         results = np.empty((asked.count, max(top_k, 0)), RESULT)
         arguments = asked.array, asked.count, among.array, among.count, top_k, address(results)
-        run(lambda: library.hz_rerank(self._address, *arguments), asked.count + among.images, timeout)
+        # A gallery that was quick last time is in the cache, and not worth a thread's start.
+        start, is_cached = time.perf_counter(), among.paths is not None and among.paths == self._quick
+        run(
+            lambda: library.hz_rerank(self._address, *arguments),
+            asked.count + (0 if is_cached else among.images),
+            timeout,
+        )
+        self._quick = among.paths if time.perf_counter() - start < QUICK_SECONDS else None
         return results
 
     def rerank_shortlist(

@@ -204,24 +204,11 @@ fn grid(rows: usize, columns: usize, levels: usize) -> Vec<[Range<usize>; 2]> {
 
 /// Cells are weighted by their summed activation, and channels by how seldom they fire.
 fn crow(cpu: Cpu, cells: ArrayView3<f32>) -> Array1<f32> {
-    let (mut sums, mut firing) = (Array1::zeros(cells.dim().2), Array1::zeros(cells.dim().2));
-    let weights = |cells| summed(cpu, cells).mapv(|sum| sum.max(0.0).sqrt());
-    // Each part stays in the cache for all of its passes.
-    if cells.strides()[2] == 1 {
-        for band in cells.axis_chunks_iter(Axis(0), 2) {
-            sums += &fold(cpu, band, weights(band).as_slice(), Sum);
-            firing += &fold(cpu, band, None, Positive);
-        }
-    } else {
-        let weights = weights(cells);
-        for (part, planes) in cells.axis_chunks_iter(Axis(2), 64).enumerate() {
-            let own = s![64 * part..64 * part + planes.dim().2];
-            sums.slice_mut(own).assign(&fold(cpu, planes, weights.as_slice(), Sum));
-            firing.slice_mut(own).assign(&fold(cpu, planes, None, Positive));
-        }
-    }
+    let (weights, firing) =
+        (summed(cpu, cells).mapv(|sum| sum.max(0.0).sqrt()), fold(cpu, cells, None, Positive));
     let total = firing.sum();
-    sums * firing.mapv(|own| if own > 0.0 { (total / own).ln() } else { 0.0 })
+    fold(cpu, cells, weights.as_slice(), Sum)
+        * firing.mapv(|own| if own > 0.0 { (total / own).ln() } else { 0.0 })
 }
 
 /// The generalised mean of each channel.

@@ -74,14 +74,17 @@ pub(crate) fn nearest_by_cosine(
         let turned = |block: &Rows| (block.len() >= MIN_BLOCK).then(|| Block::new(block.values, dimensions));
         let (blocks, mut scales): (Vec<_>, _) = (queries.iter().map(turned).collect(), Vec::new());
         // A few queries take each row as it comes from memory.
-        let step =
-            if blocks[0].is_some() { (CACHED_VALUES / dimensions).max(1).next_multiple_of(8) } else { 8 };
+        let step = if blocks[0].is_some() {
+            (CACHED_VALUES / dimensions).max(1).next_multiple_of(8)
+        } else {
+            (1024 / dimensions).max(1)
+        };
         dispatch!(cpu, isa => { for first in range.clone().step_by(step) {
             let part = Rows { values: &gallery.values[first * dimensions..range.end.min(first + step) * dimensions], dimensions };
             scales.clear();
             for (index, row) in (first..).zip(part.iter()) {
                 let ahead = gallery.values.get(index * dimensions + AHEAD..).unwrap_or_default();
-                prefetch(bytemuck::cast_slice(&ahead[..dimensions.min(ahead.len())]));
+                ahead[..dimensions.min(ahead.len())].chunks(256).for_each(|part| prefetch(bytemuck::cast_slice(part)));
                 scales.push(inverse_length(isa, row));
             }
             if let Some(row) = scales.iter().position(|scale| scale.is_nan()) {
