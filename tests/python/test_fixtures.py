@@ -1,0 +1,21 @@
+"""Files that an earlier build wrote give what they gave then."""
+
+import numpy as np
+import pytest
+
+import hz_rerank as hz
+
+
+def test_a_summary_codebook_its_codes_and_features_of_version_3(root):
+    gallery = hz.Gallery.open(root / "tests/fixtures/summarised.v1.bin")
+    hits = gallery.search([root / "tests/fixtures/summarised.v3.features"])[0]
+    assert [(hit.id, hit.inliers) for hit in hits] == [("b", 30), ("a", 0), ("c", 0)]
+    assert [hit.score for hit in hits] == pytest.approx([1, -0.08322, -0.39506], abs=1e-4)
+
+
+def test_a_head_of_version_1(root):
+    """Under delg, the default network is not loaded for a caller's maps."""
+    head, cells = root / "tests/fixtures/head.v1.safetensors", np.sin(np.arange(4096)).reshape(2, 2, 1024) ** 2
+    handle = hz.Handle(head=head, profile="delg", network={"model": "timm/resnet50.a1_in1k"})
+    found = handle.extract_maps([hz.Level((64, 64), global_=hz.Map(cells, "hwc"))], (64, 64))
+    assert found.global_descriptor == pytest.approx([-0.97490, -0.16242, 0.11076, 0.10447], abs=1e-3)
