@@ -41,7 +41,7 @@ fn damaged_files_say_what_is_wrong() {
         assert_fails(load(&bytes[..length]), HZ_ERROR_FORMAT, &["truncated"]);
     }
     assert_fails(load(&with(0, 7)), HZ_ERROR_FORMAT, &["not a features file"]);
-    assert_fails(load(&with(8, 3)), HZ_ERROR_FORMAT, &["version 3", "newer"]);
+    assert_fails(load(&with(8, 99)), HZ_ERROR_FORMAT, &["version 99", "newer"]);
     assert_fails(load(&with(20, 1 << 31)), HZ_ERROR_LIMIT, &["2147483648", "65535"]);
     assert_fails(load(&with(100, 7)), HZ_ERROR_FORMAT, &["corrupt", "checksum"]);
     assert_fails(load(&[&bytes[..], b"more"].concat()), HZ_ERROR_FORMAT, &["corrupt"]);
