@@ -103,7 +103,7 @@ $(VENV)/ready: requirements-dev.txt
 	touch $@
 
 test: programs $(SCENES) $(VENV)/ready
-	HZ_DATA="$(abspath $(DATA))" $(CARGO) test --locked --workspace
+	HZ_DATA="$(abspath $(DATA))" $(CARGO) test --locked --workspace $(if $(wildcard $(DATA)),-- --include-ignored)
 	HZ_DATA="$(abspath $(DATA))" $(VENV)/bin/pytest -q
 
 ports: programs $(SCENES) $(VENV)/ready
@@ -121,7 +121,7 @@ lint: $(VENV)/ready
 bench: all $(VENV)/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(IN_TREE) $(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
 
-PARSERS ?= features delf codebook gallery config head
+PARSERS ?= image features delf codebook gallery config head
 SECONDS ?= 600
 HOST = $(shell rustc --print host-tuple)
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)

@@ -39,7 +39,7 @@ static inline void report(const hz_gallery* gallery, const void* entry, long num
   hz_hits* found = NULL;
   const int status = hz_gallery_search(gallery, &entry, 1, 1, &found);
   if (status != HZ_ERROR_INTERRUPTED) check(status);
-  if (status == HZ_OK && found->count > 0 && found->hits[0].similarity > HZ_VERIFIED_ABOVE) {
+  if (status == HZ_OK && found->count > 0 && hz_is_verified(found->hits[0].similarity, found->hits[0].inliers)) {
     printf("%ld %.6f %s\n", number, found->hits[0].similarity, found->hits[0].id);
   } else {
     printf("%ld %s\n", number, status == HZ_OK ? "nothing" : "late");

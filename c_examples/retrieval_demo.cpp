@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <memory>
 #include <set>
 #include <stdexcept>
@@ -23,6 +24,7 @@ constexpr size_t kCopied = 20;
 constexpr size_t kQueriesPerCall = 256;
 // Marks a folder as this program's own, which a later run may replace.
 constexpr char kMarker[] = ".hz-demo";
+constexpr char kStaging[] = ".hz-new";
 
 void check(int status) {
   if (status != HZ_OK) throw std::runtime_error(hz_last_error());
@@ -46,25 +48,47 @@ bool may_be_image(const fs::path& file) {
   return !others.count(extension) && file.filename() != "LICENSE" && file.filename() != "README";
 }
 
-// Adds images in the order of their names, passing over hidden files and links that loop or are broken.
-void find_images(const fs::path& folder, std::set<fs::path> ancestors, std::vector<fs::path>& images) {
-  if (!ancestors.insert(fs::canonical(folder)).second) return;
+// Adds images in the order of their names. It passes over hidden files, broken links, links to a folder that they
+// lie in and, below a link, links to a folder that is `linked` already.
+void find_images(const fs::path& folder, std::set<fs::path> ancestors, std::set<fs::path>& linked,
+                 std::vector<fs::path>& images, bool below_link = false) {
+  const fs::path real = fs::canonical(folder);
+  const bool is_link = !ancestors.empty() && fs::is_symlink(folder);
+  if (!ancestors.insert(real).second || (is_link && below_link && !linked.insert(real).second)) return;
   for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder), {})) {
     std::error_code broken;
     if (path.filename().string()[0] == '.') continue;
-    if (fs::is_directory(path, broken)) find_images(path, ancestors, images);
+    if (fs::is_directory(path, broken)) find_images(path, ancestors, linked, images, below_link || is_link);
     if (fs::is_regular_file(path, broken) && may_be_image(path)) images.push_back(path);
   }
 }
 
 std::vector<fs::path> images_under(const fs::path& folder) {
   std::vector<fs::path> images;
-  find_images(folder, {}, images);
+  std::set<fs::path> linked;
+  find_images(folder, {}, linked, images);
   if (images.empty()) throw std::runtime_error(folder.string() + " holds no images");
   return images;
 }
 
-fs::path class_of(const fs::path& image) { return fs::absolute(image).lexically_normal().parent_path().filename(); }
+// An image's class is the name of its folder or, if several of the gallery's folders have that name, its path.
+class Classes {
+ public:
+  Classes(const fs::path& root, const std::vector<fs::path>& gallery) {
+    for (const fs::path& image : gallery) folders_[name(image)].insert(below(root, image));
+  }
+
+  fs::path of(const fs::path& root, const fs::path& image) const {
+    const auto namesakes = folders_.find(name(image));
+    return namesakes != folders_.end() && namesakes->second.size() > 1 ? below(root, image) : name(image);
+  }
+
+ private:
+  static fs::path name(const fs::path& image) { return fs::absolute(image).lexically_normal().parent_path().filename(); }
+  static fs::path below(const fs::path& root, const fs::path& image) { return image.lexically_relative(root).parent_path(); }
+
+  std::map<fs::path, std::set<fs::path>> folders_;
+};
 
 // Extracted features, which are entries like any other.
 class Extracted {
@@ -154,21 +178,32 @@ std::ofstream create(const fs::path& path) {
   return file;
 }
 
-// Replaces the results of an earlier run, and nothing else.
-void prepare_output(const fs::path& out, const std::vector<fs::path>& inputs) {
+// Gives an empty folder for the new results. Those of an earlier run stay until `commit_output`.
+fs::path prepare_output(const fs::path& out, const std::vector<fs::path>& inputs) {
   const std::string inside = (fs::weakly_canonical(fs::absolute(out)) / "").string();
   for (const fs::path& input : inputs) {
-    const std::string folder = (fs::canonical(input) / "").string();
-    if (folder.rfind(inside, 0) == 0 || inside.rfind(folder, 0) == 0) {
+    const std::string path = (fs::canonical(input) / "").string();
+    if (path.rfind(inside, 0) == 0 || inside.rfind(path, 0) == 0) {
       throw std::runtime_error(out.string() + " and " + input.string() + " lie one inside the other");
     }
   }
-  if (fs::exists(out) && !fs::is_empty(out)) {
-    if (!fs::exists(out / kMarker)) throw std::runtime_error(out.string() + " holds other files; name a new folder");
-    for (const fs::path& old : std::set<fs::path>(fs::directory_iterator(out), {})) fs::remove_all(old);
+  if (fs::exists(out) && !fs::is_empty(out) && !fs::exists(out / kMarker)) {
+    throw std::runtime_error(out.string() + " holds other files; name a new folder");
   }
-  fs::create_directories(out);
+  fs::remove_all(out / kStaging);
+  fs::create_directories(out / kStaging);
   create(out / kMarker);
+  return out / kStaging;
+}
+
+void commit_output(const fs::path& out) {
+  for (const fs::path& old : std::set<fs::path>(fs::directory_iterator(out), {})) {
+    if (old.filename() != kMarker && old.filename() != kStaging) fs::remove_all(old);
+  }
+  for (const fs::path& made : std::set<fs::path>(fs::directory_iterator(out / kStaging), {})) {
+    fs::rename(made, out / made.filename());
+  }
+  fs::remove(out / kStaging);
 }
 
 void save_top(const fs::path& folder, const fs::path& query, double average_precision, const Ranking& ranking,
@@ -192,9 +227,11 @@ void run(const fs::path& gallery_dir, const fs::path& query_dir, const fs::path&
   check(hz_create(config, &created));
   const std::unique_ptr<void, void (*)(void*)> handle(created, hz_destroy);
   const std::vector<fs::path> gallery_paths = images_under(gallery_dir), query_paths = images_under(query_dir);
-  std::vector<fs::path> classes;
-  for (const fs::path& image : gallery_paths) classes.push_back(class_of(image));
-  prepare_output(out, {gallery_dir, query_dir});
+  const Classes known(gallery_dir, gallery_paths);
+  std::vector<fs::path> classes, inputs = {gallery_dir, query_dir};
+  for (const fs::path& image : gallery_paths) classes.push_back(known.of(gallery_dir, image));
+  for (const auto& images : {gallery_paths, query_paths}) inputs.insert(inputs.end(), images.begin(), images.end());
+  const fs::path staging = prepare_output(out, inputs);
 
   Figures figures;
   Extracted gallery(handle.get(), gallery_paths.data(), gallery_paths.size());
@@ -207,8 +244,8 @@ void run(const fs::path& gallery_dir, const fs::path& query_dir, const fs::path&
     ranking_seconds += seconds_of([&] { rankings = rank_whole_gallery(handle.get(), queries, gallery); });
     for (size_t q = 0; q < rankings.size(); q++) {
       const fs::path& query = query_paths[first + q];
-      const double average_precision = figures.add(rankings[q], class_of(query), classes);
-      save_top(out / query.lexically_relative(query_dir), query, average_precision, rankings[q], gallery_paths);
+      const double average_precision = figures.add(rankings[q], known.of(query_dir, query), classes);
+      save_top(staging / query.lexically_relative(query_dir), query, average_precision, rankings[q], gallery_paths);
     }
   }
 
@@ -217,8 +254,10 @@ void run(const fs::path& gallery_dir, const fs::path& query_dir, const fs::path&
   check(hz_time_get(handle.get(), &shortlist, &verification));
   figures.shortlist = ranking_seconds * shortlist / (shortlist + verification);
   figures.verification = ranking_seconds - figures.shortlist;
-  std::ofstream json = create(out / "figures.json");
+  std::ofstream json = create(staging / "figures.json");
   figures.write_json(json, gallery_paths.size());
+  json.close();
+  commit_output(out);
   figures.print(gallery_paths.size());
   std::printf("top %zu        %s\n", kCopied, out.c_str());
 }

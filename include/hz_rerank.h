@@ -629,11 +629,13 @@ int hz_interrupt_set(double seconds,
                      const int *cancel);
 
 /**
- * Tells a handle what its fixed camera always sees. From then on, images of that size get no features where
+ * Tells a handle what its fixed camera always sees. From then on, images of that shape get no features where
  * they show the background, a frame of the empty scene, or where the mask is black. Both are entries with
- * pixels, and either may be NULL. It may be called again at any time.
+ * pixels, and either may be NULL. A query of another shape is then an error. It may be called again at any time.
  */
-int hz_camera_set(const void *handle, const void *background, const void *mask);
+int hz_camera_set(const void *handle,
+                  const void *background,
+                  const void *mask);
 
 /**
  * The message of this thread's last failed call, in UTF-8, valid until its next. Never NULL.
@@ -772,6 +774,12 @@ int hz_gallery_batch_add(const struct hz_gallery *gallery,
 int hz_gallery_remove(const struct hz_gallery *gallery, const char *const *ids, int count, int *removed);
 
 int hz_gallery_count(const struct hz_gallery *gallery, int *count);
+
+/**
+ * Rewrites a gallery file without the space that removed entries left in it. It needs free space of twice the size
+ * that remains.
+ */
+int hz_gallery_vacuum(const struct hz_gallery *gallery);
 
 /**
  * Gives every id and label as one row, in the order of enrolment. Free it with hz_hits_free.
@@ -1017,6 +1025,13 @@ int hz_receptive_field_compute(const int *layers,
                                int layer_count,
                                int input_width,
                                struct hz_receptive_field *out);
+
+/**
+ * 1 if the result, hit or pair that has this similarity and so many inliers is verified: the same object. Otherwise 0,
+ * as under shortlist = 0, where a similarity is only a score.
+ */
+int hz_is_verified(float similarity,
+                   int inliers);
 
 /**
  * Ranks the gallery for each query.

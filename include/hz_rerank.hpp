@@ -217,7 +217,7 @@ struct Hit {
   float score;
   int inliers;
 
-  bool verified() const noexcept { return similarity > HZ_VERIFIED_ABOVE; }
+  bool verified() const noexcept { return hz_is_verified(similarity, inliers) != 0; }
 };
 
 // Any number of threads may share a gallery, and copies share it too.
@@ -273,6 +273,8 @@ class Gallery {
   Features features(const std::string& id) const {
     return Features(detail::made(hz_features_free, hz_gallery_features, get(), detail::text(id)));
   }
+  // Gives the space of removed entries back to the file system.
+  void vacuum() const { check(hz_gallery_vacuum(get())); }
   Handle handle() const { return Handle(get(), 0); }
   void save(const std::string& path) const { check(hz_gallery_save(get(), detail::text(path))); }
   std::vector<unsigned char> serialize() const { return detail::serialized(hz_gallery_serialize, get()); }

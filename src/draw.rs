@@ -6,13 +6,15 @@ use image::{ImageFormat, Rgb, RgbImage, imageops};
 use imageproc::drawing::{draw_antialiased_line_segment_mut, draw_filled_circle_mut};
 use imageproc::pixelops::interpolate;
 
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
 use crate::features::Features;
 use crate::image::{Colour, Extent, Image};
-use crate::rank::{PairReport, VERIFIED_ABOVE};
+use crate::rank::PairReport;
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
+/// The text chunk, a keyword and its value, by which a picture is known as one that a later one may replace.
+pub(crate) const PNG_MARK: [&str; 2] = ["Software", "hz-rerank"];
 const GAP_PX: u32 = 12;
 /// More lines would hide the images.
 const MAX_LINES: usize = 80;
@@ -83,20 +85,26 @@ impl Thumbnail {
     }
 
     pub fn to_jpeg(&self) -> Result<Vec<u8>> {
-        encode(&self.pixels, ImageFormat::Jpeg)
+        let mut bytes = Cursor::new(Vec::new());
+        self.pixels.write_to(&mut bytes, ImageFormat::Jpeg).map_err(unencodable)?;
+        Ok(bytes.into_inner())
     }
 }
 
 pub fn to_png(picture: &RgbImage) -> Result<Vec<u8>> {
-    encode(picture, ImageFormat::Png)
+    let mut bytes = Vec::new();
+    let mut encoder = png::Encoder::new(&mut bytes, picture.width(), picture.height());
+    encoder.set_color(png::ColorType::Rgb);
+    encoder.set_compression(png::Compression::Fast);
+    let [keyword, text] = PNG_MARK;
+    encoder.add_text_chunk(keyword.into(), text.into()).map_err(unencodable)?;
+    let mut writer = encoder.write_header().map_err(unencodable)?;
+    writer.write_image_data(picture).and_then(|()| writer.finish()).map_err(unencodable)?;
+    Ok(bytes)
 }
 
-fn encode(picture: &RgbImage, format: ImageFormat) -> Result<Vec<u8>> {
-    let mut bytes = Cursor::new(Vec::new());
-    picture
-        .write_to(&mut bytes, format)
-        .map_err(|cause| error!(Internal, "cannot encode the picture: {cause}"))?;
-    Ok(bytes.into_inner())
+fn unencodable(cause: impl std::fmt::Display) -> Error {
+    error!(Internal, "cannot encode the picture: {cause}")
 }
 
 /// The found outlines in the query and in the gallery image: the frame of each as it lies in the other,
@@ -151,7 +159,7 @@ pub(crate) fn pair(report: &PairReport, sides: [&Thumbnail; 2]) -> RgbImage {
             draw_antialiased_line_segment_mut(&mut picture, from, to, OUTLINE, interpolate);
         }
     }
-    let colour = if report.similarity > VERIFIED_ABOVE { VERIFIED } else { UNVERIFIED };
+    let colour = if report.is_verified() { VERIFIED } else { UNVERIFIED };
     for [from, to] in inlier_lines(report, windows) {
         let ends = [on(0, from), on(1, to)];
         draw_antialiased_line_segment_mut(&mut picture, ends[0], ends[1], colour, |line, under, share| {

@@ -49,7 +49,7 @@ impl Error {
     /// Names the argument, entry or path that the error is about.
     #[must_use]
     pub fn about(self, subject: impl Display) -> Self {
-        Self { message: format!("{subject}: {}", self.message), ..self }
+        Self { message: format!("{}: {}", printable(&subject.to_string()), self.message), ..self }
     }
 
     /// Whether every entry would meet it, so that a batch has no reason to go on.
@@ -57,10 +57,18 @@ impl Error {
         self.is_general
     }
 
-    #[cfg(feature = "network")]
     pub(crate) fn general(self) -> Self {
         Self { is_general: true, ..self }
     }
+}
+
+/// The text with its control characters written as `\xNN`, so that a file's name cannot command a terminal.
+pub fn printable(text: &str) -> String {
+    let shown = |letter: char| match letter.is_control() {
+        true => format!("\\x{:02x}", u32::from(letter)),
+        false => letter.into(),
+    };
+    text.chars().map(shown).collect()
 }
 
 impl From<std::io::Error> for Error {

@@ -8,6 +8,10 @@
 
 mod error;
 
+mod memory;
+
+mod files;
+
 mod order;
 
 mod process;
@@ -50,10 +54,10 @@ pub use describe::{
     Whiten, Whitening,
 };
 pub use engine::{
-    Config, Engine, Enrolled, Entry, Found, FrameLayout, Gallery, NewFile, Profile, Recognised, Shortlist,
-    Variants, import_pca, number_labels, save,
+    Config, Engine, Enrolled, Entry, Exported, FileKind, Found, FrameLayout, Gallery, NewFile, Profile,
+    Recognised, Scrutiny, Shortlist, Variants, import_pca, number_labels, save,
 };
-pub use error::{Error, ErrorKind, Result};
+pub use error::{Error, ErrorKind, Result, printable};
 pub use extract::{
     Constant, DenseOptions, Layer, Layout, NetworkOptions, OnnxOptions, Precision, ReceptiveField,
     SiftOptions, dense, head,

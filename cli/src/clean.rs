@@ -36,7 +36,7 @@ struct Report {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    let (gallery, failed) = galleries::open(settings, &args.gallery, |_| true)?;
+    let (gallery, failed) = galleries::open(settings, &args.gallery)?;
     let bar = progress::bar("verifying", gallery.count()?);
     let all = gallery.assess(|| bar.inc(1))?;
     drop(bar);

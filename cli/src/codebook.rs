@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::{Engine, Entry, NewFile, Profile, Whitening, import_pca};
+use hz_rerank::{Engine, FileKind, NewFile, Profile, Whitening, import_pca, number_labels};
 
 use crate::output::{Name, Output};
-use crate::{folders, progress};
+use crate::{folders, labels, progress};
 
 /// Learns a codebook from images, or imports DELF's PCA
 ///
@@ -47,7 +47,7 @@ pub struct Args {
 
 pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     // A path that cannot be written should fail now, not after the learning.
-    drop(NewFile::codebook(&args.out)?);
+    drop(NewFile::new(&args.out, FileKind::Codebook)?);
     let (codebook, source) = match args.mean.as_ref().zip(args.projection.as_ref()) {
         Some((mean, projection)) => {
             let local = Some(import_pca(mean, projection, args.variances.as_deref(), args.dimensions)?);
@@ -55,7 +55,7 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
         }
         None => learn(engine, args)?,
     };
-    NewFile::new(&args.out)?.commit(&codebook)?;
+    NewFile::new(&args.out, FileKind::Codebook)?.commit(&codebook)?;
     let file = Name::of(&args.out);
     output.print(
         &serde_json::json!({ "file": file, "source": source }),
@@ -80,8 +80,8 @@ fn learn(engine: &Engine, args: &Args) -> Result<(Vec<u8>, String)> {
                 "under [summary], the number of words is --set summary.words=N"
             );
             engine.learn_summary(
-                &paths.iter().map(|path| Entry::Path(path)).collect::<Vec<_>>(),
-                &folders::classes(&images),
+                &folders::entries(&images),
+                &number_labels(labels::of(&args.folders, &images)),
                 progress,
             )?
         }

@@ -7,11 +7,13 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use hz_rerank::evaluate::Figures;
-use hz_rerank::{Config, Engine, Entry, Gallery, Variants};
+use hz_rerank::image::Role;
+use hz_rerank::{Config, Engine, Entry, Gallery, Item, Variants, number_labels};
 use serde::Serialize;
 use toml::Table;
 
 use crate::eval::judge;
+use crate::labels::{self, Label};
 use crate::output::{Name, Output};
 use crate::settings::{self, Settings};
 use crate::{folders, galleries, progress};
@@ -105,12 +107,14 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         rows.push(Row { name, config: keys.to_string(), measured: None, error: None });
     }
     let (gallery, queries) = (folders::images(&args.gallery)?, folders::images(&args.queries)?);
-    let classes: std::collections::HashSet<_> = gallery.iter().map(|path| folders::class_of(path)).collect();
+    let items = labels::items(&gallery, labels::of(std::slice::from_ref(&args.gallery), &gallery));
+    let classes = labels::of_queries(&args.queries, &queries, &items);
+    let known: std::collections::HashSet<_> = items.iter().map(|item| &item.label).collect();
     ensure!(
-        queries.iter().any(|path| classes.contains(&folders::class_of(path))),
+        classes.iter().any(|class| known.contains(class)),
         "no query's class is in the gallery; an image's class is the name of its folder"
     );
-    let entries: Vec<_> = gallery.iter().chain(&queries).map(|path| Entry::Path(path)).collect();
+    let entries = [folders::entries(&gallery), folders::entries(&queries)].concat();
     while let Some(extraction) = waiting.first().map(|(_, config, _)| config.extraction()) {
         let group: Vec<_> =
             waiting.extract_if(.., |(_, config, _)| config.extraction() == extraction).collect();
@@ -122,7 +126,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
             (start.elapsed().as_secs_f64() / entries.len() as f64, drop((bar, engine)));
         let bar = progress::bar("comparing", group.len());
         for (pooling, (row, config, votes)) in group.into_iter().enumerate() {
-            match (Trial { images: &images, pooling, gallery: &gallery, queries: &queries, votes })
+            match (Trial { images: &images, pooling, gallery: &items, classes: &classes, votes })
                 .measure(config)
             {
                 Ok(own) => {
@@ -146,8 +150,9 @@ struct Trial<'a> {
     /// The gallery's, then the queries'.
     images: &'a [Variants],
     pooling: usize,
-    gallery: &'a [PathBuf],
-    queries: &'a [PathBuf],
+    gallery: &'a [Arc<Item>],
+    /// One for each query.
+    classes: &'a [Label],
     votes: bool,
 }
 
@@ -161,41 +166,38 @@ impl Trial<'_> {
         if engine.must_learn() {
             engine = engine.with_codebook(engine.learn_summary(
                 &enrolled,
-                &folders::classes(self.gallery),
+                &number_labels(self.gallery.iter().map(|item| item.label.as_ref())),
                 |_| {},
             )?)?;
         }
         let (learning_seconds, start) = (start.elapsed().as_secs_f64(), Instant::now());
         let (gallery, size) =
             (Gallery::new(engine.into())?, |gallery: &Gallery| gallery.export_to(|_| Ok(None::<Vec<u8>>)));
-        let (engine, empty, summarised) =
-            (gallery.engine(), size(&gallery)?, gallery.engine().extract_all(&enrolled, || {})?);
+        let (engine, empty, summarised) = (
+            gallery.engine(),
+            size(&gallery)?,
+            gallery.engine().extract_all(&enrolled, Role::Gallery, || {})?,
+        );
         enrolled = summarised.iter().cloned().map(Entry::Features).collect();
-        gallery.add(
-            self.gallery.iter().map(|path| galleries::item(path, None)).map(Arc::unwrap_or_clone).collect(),
-            &enrolled,
-            false,
-        )?;
+        gallery.add(self.gallery.iter().cloned().map(Arc::unwrap_or_clone).collect(), &enrolled, false)?;
         let seconds_per_image = start.elapsed().as_secs_f64() / enrolled.len() as f64;
 
         let (mut outcomes, mut before, mut seconds, mut recognized) = (Vec::new(), Vec::new(), 0.0, 0);
         let batch = galleries::batch_size(engine.config().threads);
-        for (paths, asked) in self.queries.chunks(batch).zip(asked.chunks(batch).map(entries)) {
+        for (classes, asked) in self.classes.chunks(batch).zip(asked.chunks(batch).map(entries)) {
             let (mut start, rankings) = (Instant::now(), gallery.search(&asked, usize::MAX)?);
             if self.votes {
                 start = Instant::now();
-                let answers = gallery.recognise(&asked)?.into_iter().zip(paths);
+                let answers = gallery.recognise(&asked)?.into_iter().zip(classes);
                 recognized += answers
-                    .filter(|(answer, path)| {
-                        answer
-                            .as_ref()
-                            .is_some_and(|answer| answer.found.item.label == folders::class_of(path))
+                    .filter(|(answer, class)| {
+                        answer.as_ref().is_some_and(|answer| answer.found.item.label == **class)
                     })
                     .count();
             }
             seconds += start.elapsed().as_secs_f64();
-            for (path, found) in paths.iter().zip(rankings) {
-                let [verified, scored] = judge(&found, folders::class_of(path).as_deref(), None);
+            for (class, found) in classes.iter().zip(rankings) {
+                let [verified, scored] = judge(&found, class.as_deref(), None);
                 outcomes.push(verified);
                 before.push(scored);
             }

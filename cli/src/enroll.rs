@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
-use crate::folders;
 use crate::galleries::{self, Tally};
 use crate::output::{Output, SomeFailed};
 use crate::settings::Settings;
+use crate::{folders, labels};
 
 /// Adds images to a gallery file, which is made if there is none
 ///
@@ -52,8 +52,11 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         SomeFailed::check(&unlisted).map_err(|_| anyhow::anyhow!("there is nothing to enrol"))?;
     }
     let gallery = settings.gallery(&args.file, true)?;
-    let mut tally =
-        galleries::enroll(&gallery, &images, args.label.as_ref().map(|label| label.as_encoded_bytes()))?;
+    let labels = match &args.label {
+        Some(label) => vec![Some(label.as_encoded_bytes().to_vec()); images.len()],
+        None => labels::of(&roots, &images),
+    };
+    let mut tally = galleries::enroll(&gallery, &images, labels)?;
     tally.failed.extend(unlisted);
     let report = Report { tally, count: gallery.count()? };
     let Report { tally: Tally { added, replaced, unchanged, failed }, count } = &report;

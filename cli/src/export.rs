@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
+use hz_rerank::Exported;
 
 use crate::output::{Name, Output};
 use crate::progress;
@@ -22,12 +23,12 @@ pub struct Args {
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (gallery, bar) = (settings.gallery(&args.file, false)?, progress::bar("writing KB", 0));
-    let bytes = gallery.export(&args.out, |done, all| {
+    let Exported { entries: count, bytes } = gallery.export(&args.out, |done, all| {
         bar.set_length(all >> 10);
         bar.set_position(done >> 10);
     })?;
     drop(bar);
-    let (file, count) = (Name::of(&args.out), gallery.count()?);
+    let file = Name::of(&args.out);
     output.print(
         &serde_json::json!({ "file": file, "count": count, "bytes": bytes }),
         format_args!("wrote {file}: {count} entries in {bytes} bytes"),

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use hz_rerank::{Engine, Entry, Features};
+use anyhow::{Context, Result, ensure};
+use hz_rerank::Entry;
+use hz_rerank::image::Role;
 use serde::Serialize;
 
 use crate::output::{Failure, Name, Output, SomeFailed};
@@ -63,7 +63,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     ensure!(boxes.as_ref().is_none_or(is_named), "--boxes names none of these images");
     let size = galleries::batch_size(engine.config().threads);
     for (images, files) in images.chunks(size).zip(files.chunks(size)) {
-        for (index, features) in readable(&engine, images, &mut failed, || bar.inc(1))? {
+        for (index, features) in
+            galleries::readable(&engine, images, Role::Gallery, &mut failed, || bar.inc(1))?
+        {
             let own = boxes
                 .as_ref()
                 .map(|all| all.get(&folders::absolute(&images[index])).map_or(&[][..], Vec::as_slice));
@@ -73,14 +75,17 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
                     .with_context(|| Name::of(&images[index]))?,
                 None => features,
             };
-            let folder = files[index].parent().unwrap_or(Path::new(""));
-            std::fs::create_dir_all(folder).with_context(|| folder.display().to_string())?;
-            hz_rerank::save(&features, &files[index])?;
-            written.push(Written {
-                image: Name::of(&images[index]),
-                file: Name::of(&files[index]),
-                features: features.len(),
-            });
+            let (image, file) = (&images[index], &files[index]);
+            let folder = file.parent().unwrap_or(Path::new(""));
+            std::fs::create_dir_all(folder).with_context(|| Name::of(folder))?;
+            match hz_rerank::save(&features, file) {
+                Ok(()) => written.push(Written {
+                    image: Name::of(image),
+                    file: Name::of(file),
+                    features: features.len(),
+                }),
+                Err(error) => failed.push(Failure::new(image, error)),
+            }
         }
     }
     drop(bar);
@@ -90,11 +95,11 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         &report,
         format_args!("{count} written to {}, with {features} features", Name::of(&args.out)),
     )?;
-    conclude(count, &report.failed)
+    SomeFailed::conclude(count, &report.failed)
 }
 
 fn read_boxes(path: &Path) -> Result<HashMap<PathBuf, Vec<[f32; 4]>>> {
-    let mut given: serde_json::Value = crate::eval::read(path)?;
+    let mut given: serde_json::Value = crate::json::read(path)?;
     // What `hz clean --json` prints has one box for each image.
     let given: HashMap<PathBuf, Vec<[f32; 4]>> = match given.get_mut("boxes").map(serde_json::Value::take) {
         Some(cleaned) => serde_json::from_value::<HashMap<_, _>>(cleaned)?
@@ -111,13 +116,6 @@ fn targets(args: &Args, images: &[PathBuf]) -> Result<Vec<PathBuf>> {
     let names_folder =
         args.delf || args.out.is_dir() || args.out.to_string_lossy().ends_with(std::path::is_separator);
     if !names_folder && args.paths == images && images.len() == 1 {
-        let is_features = std::fs::read(&args.out)
-            .map(|old| Features::from_bytes(&old).or_else(|_| Features::from_delf(&old, &[])));
-        ensure!(
-            !matches!(is_features, Ok(Err(_))),
-            "{} is not a features file, and is not replaced",
-            Name::of(&args.out)
-        );
         return Ok(vec![args.out.clone()]);
     }
     let mut taken = HashSet::new();
@@ -135,27 +133,4 @@ fn targets(args: &Args, images: &[PathBuf]) -> Result<Vec<PathBuf>> {
         Ok(file)
     };
     images.iter().map(target).collect()
-}
-
-/// The index and the features of each file that can be read; the others join `failed`.
-pub fn readable(
-    engine: &Engine,
-    paths: &[PathBuf],
-    failed: &mut Vec<Failure>,
-    progress: impl Fn() + Sync,
-) -> Result<Vec<(usize, Arc<Features>)>> {
-    let entries: Vec<_> = paths.iter().map(|path| Entry::Path(path)).collect();
-    let results = engine.extract_each(&entries, progress)?.into_iter().enumerate();
-    let sorted = results.map(|(index, result)| {
-        result
-            .map(|features| (index, features))
-            .map_err(|error| failed.push(Failure::new(&paths[index], error)))
-    });
-    Ok(sorted.flatten().collect())
-}
-
-/// Lists the failures. Where nothing was `done`, they are a plain error.
-pub fn conclude(done: usize, failed: &[Failure]) -> Result<()> {
-    SomeFailed::check(failed)
-        .map_err(|partial| if done == 0 { anyhow!("nothing could be read") } else { partial })
 }

@@ -1,13 +1,13 @@
 //! The images under a folder, and their paths.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
+use hz_rerank::Entry;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::output::{Failure, Name};
+use crate::output::{Failure, Name, SomeFailed, complain};
 
 /// Files that sit beside photos and are not photos. Every other file is tried, since a format is told by
 /// its content; `c_examples/retrieval_demo.cpp` has the same list.
@@ -39,16 +39,30 @@ const NOT_IMAGES: &[&str] = &[
 /// once; and what could not be listed. Hidden files and links that loop are passed over.
 pub fn walk(roots: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<Failure>)> {
     let (mut images, mut failed, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-    let visible = |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_our_output(entry)
+    // Below a link, further links lead to each folder only once, or nested ones would multiply without end.
+    let (mut linked, mut outermost_link) = (HashSet::new(), None);
+    let mut is_entered = |entry: &DirEntry| {
+        let is_visible = !entry.file_name().as_encoded_bytes().starts_with(b".") && !is_our_output(entry);
+        let is_link = entry.path_is_symlink() && entry.file_type().is_dir();
+        outermost_link = outermost_link.filter(|&depth| depth < entry.depth());
+        let is_repeated =
+            is_visible && is_link && outermost_link.is_some() && !linked.insert(real(entry.path()));
+        outermost_link = outermost_link.or((is_link && entry.depth() > 0).then_some(entry.depth()));
+        if is_repeated {
+            complain(format_args!("passing over a second link to one folder: {}", Name::of(entry.path())));
+        }
+        entry.depth() == 0 || is_visible && !is_repeated
     };
     let is_wanted = |entry: &DirEntry| match entry.depth() {
         0 => !entry.file_type().is_dir(),
         _ => entry.file_type().is_file() && may_be_image(entry.path()),
     };
     for root in roots {
-        for entry in
-            WalkDir::new(root).follow_links(true).sort_by_file_name().into_iter().filter_entry(visible)
+        for entry in WalkDir::new(root)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter()
+            .filter_entry(&mut is_entered)
         {
             match entry {
                 Ok(entry) if is_wanted(&entry) && seen.insert(entry.path().to_owned()) => {
@@ -57,7 +71,10 @@ pub fn walk(roots: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<Failure>)> {
                 Ok(_) => {}
                 Err(error) if error.loop_ancestor().is_some() => {}
                 Err(error) if error.depth() > 0 && error.path().is_some_and(Path::is_symlink) => {
-                    eprintln!("hz: passing over a broken link: {}", Name::of(error.path().unwrap_or(root)));
+                    complain(format_args!(
+                        "passing over a broken link: {}",
+                        Name::of(error.path().unwrap_or(root))
+                    ));
                 }
                 Err(error) => failed
                     .push(Failure::new(error.path().unwrap_or(root), error.io_error().context("no cause")?)),
@@ -72,24 +89,13 @@ pub fn walk(roots: &[PathBuf]) -> Result<(Vec<PathBuf>, Vec<Failure>)> {
 /// The images under a folder, all of which can be listed.
 pub fn images(folder: &Path) -> Result<Vec<PathBuf>> {
     let (images, failed) = walk(&[folder.into()])?;
-    if let Some(Failure { path, error }) = failed.first() {
-        bail!("{path}: {error}");
-    }
+    SomeFailed::forbid(&failed)?;
     ensure!(folder.is_dir(), "{} is not a folder", Name::of(folder));
     Ok(images)
 }
 
-/// The name of the folder that holds an image, also where the path calls it `.` or `..`.
-pub fn class_of(image: &Path) -> Option<Vec<u8>> {
-    let folder = image.parent()?;
-    let name =
-        folder.file_name().map(Into::into).or_else(|| absolute(image).parent()?.file_name().map(Into::into));
-    name.map(OsString::into_encoded_bytes)
-}
-
-/// A number for each image's class.
-pub fn classes(images: &[PathBuf]) -> Vec<Option<usize>> {
-    hz_rerank::number_labels(images.iter().map(|image| class_of(image)))
+pub fn entries(paths: &[PathBuf]) -> Vec<Entry<'_>> {
+    paths.iter().map(|path| Entry::Path(path)).collect()
 }
 
 /// One spelling for a path, which need not exist. Links keep their names, as they do when a folder is walked.

@@ -3,13 +3,15 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use hz_rerank::{Enrolled, Entry, Gallery, Item};
+use anyhow::Result;
+use hz_rerank::image::Role;
+use hz_rerank::{Engine, Enrolled, Entry, Features, Gallery};
 use serde::Serialize;
 
+use crate::labels::{self, Label};
 use crate::output::{Failure, Name};
 use crate::settings::Settings;
-use crate::{extract, folders, progress};
+use crate::{folders, progress};
 
 /// Images for each thread in one call: enough to keep all busy, few enough to lose little and keep memory level.
 const IMAGES_PER_THREAD: usize = 32;
@@ -26,11 +28,6 @@ pub struct Tally {
     pub failed: Vec<Failure>,
 }
 
-pub fn item(path: &Path, label: Option<&[u8]>) -> Arc<Item> {
-    let label = label.map(<[u8]>::to_vec).or_else(|| folders::class_of(path));
-    Arc::new(Item { id: path.as_os_str().as_encoded_bytes().into(), label })
-}
-
 /// What `job` answers for each query that can be read; the others join `failed`.
 pub fn ask<T>(
     gallery: &Gallery,
@@ -41,18 +38,38 @@ pub fn ask<T>(
     let (bar, mut answers) = (progress::bar("searching", paths.len()), Vec::new());
     for paths in paths.chunks(batch_size(gallery.engine().config().threads)) {
         let (places, features): (Vec<_>, Vec<_>) =
-            extract::readable(gallery.engine(), paths, failed, || bar.inc(1))?.into_iter().unzip();
+            readable(gallery.engine(), paths, Role::Query, failed, || bar.inc(1))?.into_iter().unzip();
         let found = job(&features.into_iter().map(Entry::Features).collect::<Vec<_>>())?;
         answers.extend(places.into_iter().map(|place| Name::of(&paths[place])).zip(found));
     }
     Ok(answers)
 }
 
-/// `label` takes the place of the folders' names.
-pub fn enroll(gallery: &Gallery, paths: &[PathBuf], label: Option<&[u8]>) -> Result<Tally> {
+/// The index and the features of each file that can be read; the others join `failed`.
+pub fn readable(
+    engine: &Engine,
+    paths: &[PathBuf],
+    role: Role,
+    failed: &mut Vec<Failure>,
+    progress: impl Fn() + Sync,
+) -> Result<Vec<(usize, Arc<Features>)>> {
+    let mut read = Vec::new();
+    for (index, result) in
+        engine.extract_each(&folders::entries(paths), role, progress)?.into_iter().enumerate()
+    {
+        match result {
+            Ok(features) => read.push((index, features)),
+            Err(error) => failed.push(Failure::new(&paths[index], error)),
+        }
+    }
+    Ok(read)
+}
+
+pub fn enroll(gallery: &Gallery, paths: &[PathBuf], labels: Vec<Label>) -> Result<Tally> {
     let (bar, mut tally) = (progress::bar("enrolling", paths.len()), Tally::default());
-    for paths in paths.chunks(batch_size(gallery.engine().config().threads)) {
-        let batch: Vec<_> = paths.iter().map(|path| (item(path, label), Entry::Path(path))).collect();
+    let (items, size) = (labels::items(paths, labels), batch_size(gallery.engine().config().threads));
+    for (paths, items) in paths.chunks(size).zip(items.chunks(size)) {
+        let batch: Vec<_> = items.iter().cloned().zip(folders::entries(paths)).collect();
         for (path, outcome) in paths.iter().zip(gallery.enroll(&batch, || bar.inc(1))?) {
             match outcome {
                 Enrolled::Added => tally.added += 1,
@@ -65,27 +82,33 @@ pub fn enroll(gallery: &Gallery, paths: &[PathBuf], label: Option<&[u8]>) -> Res
     Ok(tally)
 }
 
-/// A gallery file, or one in memory of those images of a folder that are `wanted`, with the files that were left out.
-pub fn open(
-    settings: &Settings,
-    path: &Path,
-    wanted: impl Fn(&Path) -> bool,
-) -> Result<(Gallery, Vec<Failure>)> {
-    if !path.is_dir() {
-        return Ok((settings.gallery(path, false)?, Vec::new()));
-    }
-    let (gallery, (mut images, mut failed)) =
-        (Gallery::new(settings.engine()?.into())?, folders::walk(&[path.into()])?);
-    images.retain(|image| wanted(image));
-    failed.extend(enroll(&gallery, &images, None)?.failed);
-    Ok((gallery, failed))
+/// A gallery file, or a folder whose images are listed and not yet enrolled.
+pub struct Source {
+    pub gallery: Gallery,
+    /// Empty for a gallery file.
+    pub images: Vec<PathBuf>,
+    root: PathBuf,
+    unlisted: Vec<Failure>,
 }
 
-/// The same, for figures that a missing image would change.
-pub fn open_whole(settings: &Settings, path: &Path, wanted: impl Fn(&Path) -> bool) -> Result<Gallery> {
-    let (gallery, failed) = open(settings, path, wanted)?;
-    if let Some(Failure { path, error }) = failed.first() {
-        bail!("gallery ({path}): {error}");
+impl Source {
+    pub fn new(settings: &Settings, path: &Path) -> Result<Self> {
+        let (gallery, (images, unlisted)) = match path.is_dir() {
+            true => (Gallery::new(settings.engine()?.into())?, folders::walk(&[path.into()])?),
+            false => (settings.gallery(path, false)?, Default::default()),
+        };
+        Ok(Self { gallery, images, root: path.into(), unlisted })
     }
-    Ok(gallery)
+
+    /// The gallery with those images in it, and the files that were left out.
+    pub fn enroll(self) -> Result<(Gallery, Vec<Failure>)> {
+        let Self { gallery, images, root, mut unlisted } = self;
+        unlisted.extend(enroll(&gallery, &images, labels::of(&[root], &images))?.failed);
+        Ok((gallery, unlisted))
+    }
+}
+
+/// A gallery file, or one in memory of a folder's images, with the files that were left out.
+pub fn open(settings: &Settings, path: &Path) -> Result<(Gallery, Vec<Failure>)> {
+    Source::new(settings, path)?.enroll()
 }

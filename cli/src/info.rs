@@ -1,17 +1,18 @@
-//! `hz info`: what a gallery or a features file holds.
+//! `hz info`: what a file holds.
 
 use std::collections::HashSet;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use hz_rerank::{Entry, ErrorKind, Gallery};
+use anyhow::{Context, Result};
+use hz_rerank::head::{Description, Head};
+use hz_rerank::{Config, Engine, Entry, Features, FileKind, Gallery, printable};
 use serde::Serialize;
 
 use crate::output::{Name, Output};
 use crate::settings::Settings;
 
-/// Describes a gallery file, an export, or the features of an image or a features file
+/// Describes a gallery file, an export, a codebook, a head, or the features of an image or a features file
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  hz info photos.hz --list")]
 pub struct Args {
@@ -47,17 +48,32 @@ struct OfFeatures {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    match settings.gallery(&args.file, false) {
-        Ok(gallery) => of_gallery(&gallery, output, args),
-        Err(error)
-            if error
-                .downcast_ref::<hz_rerank::Error>()
-                .is_some_and(|cause| cause.kind() == ErrorKind::Format) =>
-        {
-            of_features(settings, output, &args.file).map_err(|_| error)
+    let (path, name) = (&args.file, || Name::of(&args.file));
+    match FileKind::of(path).with_context(name)? {
+        FileKind::Gallery | FileKind::Export => of_gallery(&settings.gallery(path, false)?, output, args),
+        FileKind::Codebook => of_codebook(output, path),
+        FileKind::Head => of_head(output, path).with_context(name),
+        kind @ (FileKind::Checkpoint | FileKind::DelfGlobal) => {
+            output.print(&serde_json::json!({ "kind": kind.to_string() }), kind)
         }
-        Err(error) => Err(error),
+        _ => of_features(settings, output, path),
     }
+}
+
+fn of_codebook(output: Output, path: &Path) -> Result<()> {
+    let (kind, config) = (FileKind::Codebook, Config { codebook: Some(path.into()), ..Config::default() });
+    let (holds, bytes) = (Engine::new(config)?.describe_codebook(), path.metadata()?.len());
+    let report = serde_json::json!({ "kind": kind.to_string(), "holds": holds, "bytes": bytes });
+    output.print(&report, format_args!("{kind} of {:.1} MB: {holds}", bytes as f64 / 1e6))
+}
+
+fn of_head(output: Output, path: &Path) -> Result<()> {
+    let Description { line, architecture, config, .. } = Head::from_bytes(&std::fs::read(path)?)?.description;
+    let report = serde_json::json!({ "kind": FileKind::Head.to_string(), "architecture": architecture, "line": line, "config": config });
+    let kind = report["architecture"]["kind"].as_str().unwrap_or_default();
+    let (dimensions, config) = (architecture.dimensions, config.to_string());
+    let config = config.lines().map(printable).collect::<Vec<_>>().join("\n");
+    output.print(&report, format_args!("a head of the kind {kind}, of {dimensions} dimensions, which agrees from a cosine of {line:.3}\n\n{config}"))
 }
 
 fn of_gallery(gallery: &Gallery, output: Output, args: &Args) -> Result<()> {
@@ -86,7 +102,13 @@ fn of_gallery(gallery: &Gallery, output: Output, args: &Args) -> Result<()> {
 }
 
 fn of_features(settings: &Settings, output: Output, path: &Path) -> Result<()> {
-    let found = settings.engine()?.extract(&Entry::Path(path))?;
+    let found = match FileKind::of(path)? {
+        // It may have been made under any configuration.
+        FileKind::Features => {
+            Features::from_bytes(&std::fs::read(path)?).with_context(|| Name::of(path))?.into()
+        }
+        _ => settings.engine()?.extract(&Entry::Path(path))?,
+    };
     let (features, descriptors, width, height) =
         (found.len(), found.description(), found.extent().width, found.extent().height);
     let text = format!("{features} {descriptors}, over {width:.0} × {height:.0} pixels");

@@ -10,6 +10,8 @@ mod extract;
 mod folders;
 mod galleries;
 mod info;
+mod json;
+mod labels;
 mod output;
 mod pair;
 mod progress;
@@ -19,12 +21,14 @@ mod remove;
 mod search;
 mod settings;
 mod train;
+mod vacuum;
 #[cfg(feature = "opencv")]
 mod video;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
+use clap::error::ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand;
 use clap::{Parser, Subcommand};
 
 use output::{Output, SomeFailed};
@@ -54,6 +58,7 @@ enum Command {
     Clean(clean::Args),
     Extract(extract::Args),
     Remove(remove::Args),
+    Vacuum(vacuum::Args),
     Info(info::Args),
     Export(export::Args),
     Train(train::Args),
@@ -72,6 +77,7 @@ fn run(Cli { command, settings, output }: Cli) -> Result<()> {
         Command::Clean(args) => clean::run(&settings, output, &args),
         Command::Extract(args) => extract::run(&settings, output, &args),
         Command::Remove(args) => remove::run(&settings, output, &args),
+        Command::Vacuum(args) => vacuum::run(&settings, output, &args),
         Command::Info(args) => info::run(&settings, output, &args),
         Command::Export(args) => export::run(&settings, output, &args),
         Command::Train(args) => train::run(&settings, output, &args),
@@ -81,7 +87,17 @@ fn run(Cli { command, settings, output }: Cli) -> Result<()> {
 }
 
 fn main() -> ExitCode {
-    let Err(error) = run(Cli::parse()) else { return ExitCode::SUCCESS };
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(help) if !help.use_stderr() || help.kind() == DisplayHelpOnMissingArgumentOrSubcommand => {
+            help.exit()
+        }
+        Err(usage) => {
+            output::complain(usage.render());
+            return ExitCode::from(2);
+        }
+    };
+    let Err(error) = run(cli) else { return ExitCode::SUCCESS };
     // A reader such as `head` has seen all that it wants.
     if error
         .downcast_ref::<std::io::Error>()
@@ -89,6 +105,6 @@ fn main() -> ExitCode {
     {
         return ExitCode::SUCCESS;
     }
-    eprintln!("hz: {error:#}");
+    output::complain(format_args!("{error:#}"));
     ExitCode::from(if error.is::<SomeFailed>() { 3 } else { 1 })
 }

@@ -4,7 +4,8 @@ use std::fmt::{self, Display};
 use std::io::Write;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
+use hz_rerank::printable;
 use serde::Serialize;
 
 #[derive(clap::Args, Clone, Copy)]
@@ -21,8 +22,14 @@ impl Output {
     }
 }
 
+/// Writes a message to standard error. Every one goes through here, so that no name in it can command the terminal.
+pub fn complain(message: impl Display) {
+    let lines: Vec<_> = message.to_string().trim_end().split('\n').map(printable).collect();
+    eprintln!("hz: {}", lines.join("\n"));
+}
+
 /// A path, id or label. Bytes that are not UTF-8 are written as `\xNN`, and in text, so are control characters.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub struct Name(String);
 
 impl Name {
@@ -42,10 +49,7 @@ impl Name {
 
 impl Display for Name {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let shown = |letter: char| {
-            if letter.is_control() { format!("\\x{:02x}", letter as u32) } else { letter.into() }
-        };
-        out.pad(&self.0.chars().map(shown).collect::<String>())
+        out.pad(&printable(&self.0))
     }
 }
 
@@ -69,10 +73,21 @@ pub struct SomeFailed(usize);
 impl SomeFailed {
     /// Lists the failures on standard error, and is an error if there are any.
     pub fn check(failures: &[Failure]) -> Result<()> {
-        failures
-            .iter()
-            .for_each(|Failure { path, error }| eprintln!("hz: {path}: {}", Name::new(error.as_bytes())));
+        failures.iter().for_each(|Failure { path, error }| complain(format_args!("{path}: {error}")));
         if failures.is_empty() { Ok(()) } else { Err(Self(failures.len()).into()) }
+    }
+
+    /// The same, but where nothing was `done`, the failures are a plain error.
+    pub fn conclude(done: usize, failures: &[Failure]) -> Result<()> {
+        Self::check(failures)
+            .map_err(|partial| if done == 0 { anyhow!("nothing could be done") } else { partial })
+    }
+
+    /// The same, for a result that a missing file would change.
+    pub fn forbid(failures: &[Failure]) -> Result<()> {
+        Self::check(failures).map_err(|_| {
+            anyhow!("{} cannot be read, and would change the result if left out", failures.len())
+        })
     }
 }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hz_rerank::{Engine, Entry, NewFile, VERIFIED_ABOVE, draw};
+use hz_rerank::{Engine, Entry, FileKind, NewFile, draw};
 use serde::Serialize;
 
 use crate::output::Output;
@@ -44,14 +44,14 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
             path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("png")),
             "--draw writes PNG; name a .png file"
         );
-        NewFile::new(path)?.commit(&draw::to_png(&engine.draw_pair(&a, &b, &found)?)?)?;
+        NewFile::new(path, FileKind::Picture)?.commit(&draw::to_png(&engine.draw_pair(&a, &b, &found)?)?)?;
     }
     let transform =
         found.transform.map(|transform| std::array::from_fn(|row| transform.rows().as_chunks().0[row]));
     let (similarity, matches, inliers) = (found.similarity, found.matches.len(), found.inliers.len());
     let report = Report {
         similarity,
-        verified: similarity > VERIFIED_ABOVE,
+        verified: found.is_verified(),
         matches,
         inliers,
         transform,

@@ -7,9 +7,9 @@ use anyhow::Result;
 use hz_rerank::Recognised;
 use serde::Serialize;
 
-use crate::output::{Failure, Name, Output};
+use crate::output::{Failure, Name, Output, SomeFailed};
 use crate::settings::Settings;
-use crate::{extract, folders, galleries};
+use crate::{folders, galleries};
 
 /// Names what each query shows, by a vote of the verified results, or says "unknown"
 ///
@@ -47,7 +47,7 @@ struct Answer {
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (paths, mut failed) = folders::walk(&args.queries)?;
-    let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
+    let (gallery, left_out) = galleries::open(settings, &args.gallery)?;
     let answer = |(query, recognised): (Name, Option<Recognised>)| match recognised {
         Some(Recognised { found, confidence, credibility }) => {
             let (label, id) = (found.item.label.as_deref().map(Name::new), Some(Name::new(&found.item.id)));
@@ -71,5 +71,5 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         }
     }
     output.print(&report, text)?;
-    extract::conclude(report.queries.len(), &report.failed)
+    SomeFailed::conclude(report.queries.len(), &report.failed)
 }

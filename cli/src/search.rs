@@ -4,12 +4,12 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::{Found, VERIFIED_ABOVE};
+use hz_rerank::Found;
 use serde::Serialize;
 
-use crate::output::{Failure, Name, Output};
+use crate::output::{Failure, Name, Output, SomeFailed};
 use crate::settings::Settings;
-use crate::{extract, folders, galleries};
+use crate::{folders, galleries};
 
 /// Finds the gallery's images that show what a query does
 ///
@@ -57,7 +57,7 @@ struct Row {
 impl Row {
     fn of(Found { item, hit }: Found) -> Self {
         let (id, label, verified) =
-            (Name::new(&item.id), item.label.as_deref().map(Name::new), hit.similarity > VERIFIED_ABOVE);
+            (Name::new(&item.id), item.label.as_deref().map(Name::new), hit.is_verified());
         Self { id, label, similarity: hit.similarity, verified, score: hit.score, inliers: hit.inliers }
     }
 }
@@ -74,9 +74,9 @@ fn is_video(query: &Path) -> bool {
 
 #[cfg(feature = "opencv")]
 fn watch(settings: &Settings, output: Output, args: &Args, video: &Path) -> Result<()> {
-    let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
+    let (gallery, left_out) = galleries::open(settings, &args.gallery)?;
     crate::video::run(&gallery, output, video, args.every)?;
-    crate::output::SomeFailed::check(&left_out)
+    SomeFailed::check(&left_out)
 }
 
 #[cfg(not(feature = "opencv"))]
@@ -94,23 +94,22 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         return watch(settings, output, args, video);
     }
     let (paths, mut failed) = folders::walk(&args.queries)?;
-    let (gallery, left_out) = galleries::open(settings, &args.gallery, |_| true)?;
+    let (gallery, left_out) = galleries::open(settings, &args.gallery)?;
     let answers = galleries::ask(&gallery, &paths, &mut failed, |entries| gallery.search(entries, args.top))?
         .into_iter();
     let queries = answers
         .map(|(query, found)| Answer { query, results: found.into_iter().map(Row::of).collect() })
         .collect();
     failed.extend(left_out);
-    let (report, mut text, verifies) =
-        (Report { queries, failed }, String::new(), gallery.engine().config().shortlist > 0);
+    let (report, mut text) = (Report { queries, failed }, String::new());
     for Answer { query, results } in &report.queries {
         writeln!(text, "{query}{}", if results.is_empty() { ": no results" } else { "" })?;
         for Row { id, label, similarity, verified, inliers, .. } in results {
             let (verdict, label) =
-                (if *verified && verifies { "verified" } else { "" }, label.clone().unwrap_or_default());
+                (if *verified { "verified" } else { "" }, label.clone().unwrap_or_default());
             writeln!(text, "  {similarity:.3} {verdict:8} {inliers:4} inliers  {label}  {id}")?;
         }
     }
     output.print(&report, text)?;
-    extract::conclude(report.queries.len(), &report.failed)
+    SomeFailed::conclude(report.queries.len(), &report.failed)
 }

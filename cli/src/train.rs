@@ -4,12 +4,12 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use hz_rerank::NewFile;
-use hz_rerank::head::Head;
+use hz_rerank::{FileKind, NewFile};
 use hz_train::{Corpus, Event, Recipe, Sample};
 use toml::Table;
 
-use crate::output::{Name, Output};
+use crate::labels::{self, Label};
+use crate::output::{Name, Output, complain};
 use crate::settings::{self, Settings};
 use crate::{folders, progress};
 
@@ -58,12 +58,10 @@ fn recipe(args: &Args) -> Result<Recipe> {
     keys.try_into().context("the recipe")
 }
 
-fn sample(root: &Path, path: PathBuf) -> Sample {
+fn sample(root: &Path, path: PathBuf, class: Label) -> Sample {
     let wider = path.ancestors().skip(2).take_while(|folder| folder.starts_with(root) && *folder != root);
-    let labels = folders::class_of(&path)
-        .into_iter()
-        .chain(wider.map(|folder| folder.as_os_str().as_encoded_bytes().into()))
-        .collect();
+    let labels =
+        class.into_iter().chain(wider.map(|folder| folder.as_os_str().as_encoded_bytes().into())).collect();
     Sample { path, labels }
 }
 
@@ -78,9 +76,9 @@ fn tell(event: Event) {
                 if is_best { "  best" } else { "" }
             );
         }
-        Event::Diverged { epoch } => eprintln!(
-            "hz: the loss diverged in epoch {epoch}, so the best one before is kept; a lower rate may do better"
-        ),
+        Event::Diverged { epoch } => complain(format_args!(
+            "the loss diverged in epoch {epoch}, so the best one before is kept; a lower rate may do better"
+        )),
     }
 }
 
@@ -88,19 +86,24 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (recipe, checkpoint, out) =
         (recipe(args)?, args.out.with_added_extension("checkpoint"), Name::of(&args.out));
     // A path that cannot be written should fail now, not after the training.
-    drop(NewFile::of_kind(&args.out, "head", Head::is_file)?);
-    drop(NewFile::of_kind(&checkpoint, "checkpoint", hz_train::is_checkpoint)?);
+    drop(NewFile::new(&args.out, FileKind::Head)?);
+    drop(NewFile::new(&checkpoint, FileKind::Checkpoint)?);
+    let images = folders::images(&args.gallery)?;
+    let classes = labels::of(std::slice::from_ref(&args.gallery), &images);
     let samples: Vec<_> =
-        folders::images(&args.gallery)?.into_iter().map(|path| sample(&args.gallery, path)).collect();
+        images.into_iter().zip(classes).map(|(path, class)| sample(&args.gallery, path, class)).collect();
     let (bar, start) = (
         progress::bar("extracting", samples.len() * (1 + usize::from(recipe.teacher.is_some()))),
         Instant::now(),
     );
     let corpus = Corpus::extract(&samples, &recipe, &settings.keys()?, || bar.inc(1))?;
     let (extraction, _) = (start.elapsed().as_secs_f64(), drop(bar));
-    corpus.blank.iter().for_each(|path| eprintln!("hz: passing over a blank image: {}", Name::of(path)));
+    corpus
+        .blank
+        .iter()
+        .for_each(|path| complain(format_args!("passing over a blank image: {}", Name::of(path))));
     let trained = hz_train::train(&corpus, &recipe, Some(&checkpoint), &tell)?;
-    NewFile::new(&args.out)?.commit(&trained.file)?;
+    NewFile::new(&args.out, FileKind::Head)?.commit(&trained.file)?;
     _ = std::fs::remove_file(checkpoint);
 
     let (training, mut report) =
@@ -111,9 +114,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     report["held_out"] = serde_json::json!(held_out.iter().map(|path| Name::of(path)).collect::<Vec<_>>());
     let held_out = held_out.len();
     if held_out < hz_train::MIN_TELLING {
-        eprintln!(
-            "hz: only {held_out} images are held out, too few to show that the head helps; check it on new photos with hz compare --try '' --try head={out}"
-        );
+        complain(format_args!(
+            "only {held_out} images are held out, too few to show that the head helps; check it on new photos with hz compare --try '' --try head={out}"
+        ));
     }
     output.print(
         &report,

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use hz_rerank::image::Image;
-use hz_rerank::{Entry, Found, Gallery, VERIFIED_ABOVE};
+use hz_rerank::{Entry, Found, Gallery};
 use opencv::prelude::*;
 use opencv::videoio::{CAP_ANY, CAP_PROP_FPS, CAP_PROP_FRAME_COUNT, CAP_PROP_POS_MSEC, VideoCapture};
 use serde::Serialize;
@@ -64,7 +64,7 @@ pub fn run(gallery: &Gallery, output: Output, source: &Path, every: f64) -> Resu
         }
         due = now + every;
         let best = gallery.search(&[Entry::Image(Image::of_mat(&frame)?)], 1)?.concat().pop();
-        let best = best.filter(|found| found.hit.similarity > VERIFIED_ABOVE);
+        let best = best.filter(|found| found.hit.is_verified());
         let has_ended = |(id, seen): &mut (Vec<u8>, Sighting)| {
             best.as_ref().map_or(now - seen.to > GAP_SECONDS, |found| found.item.id != *id)
         };

@@ -10,7 +10,7 @@ from .evaluation import Figures, evaluate, find_threshold
 from .features import Features
 from .gallery import Assessment, Gallery, Hit, Recognition
 from .geometry import Fit, fit_points
-from .handle import Handle, Pair
+from .handle import Handle, Pair, is_verified
 from .maps import Attention, Level, Map, ReceptiveField, gem, receptive_field, select, suppress
 from .pca import Pca
 from .toolbox import Mixture, Quantizer, credibility, fit_mixture, kmeans, learn_codebook, pool, search, vote
@@ -23,6 +23,7 @@ __all__ = [
     "VERIFIED_ABOVE", "ArgumentError", "Attention", "ConfigError", "Entry", "Error", "Features", "Figures",
     "FileError", "Fit", "FormatError", "Gallery", "Handle", "Hit", "Image", "IncompatibleError", "Interrupted",
     "Level", "LimitError", "Map", "Pair", "Pca", "ReceptiveField", "evaluate", "find_threshold", "fit_points", "gem",
+    "is_verified",
     "receptive_field", "select", "suppress",
     "Assessment", "Mixture", "Quantizer", "Recognition", "credibility", "fit_mixture", "kmeans", "learn_codebook",
     "pool", "search", "vote",

@@ -68,7 +68,7 @@ CHECKED = {
     "gallery_create": "pp", "gallery_open": "ppip", "gallery_load": "pzpp", "gallery_handle": "pp",
     "gallery_add": "pppp", "gallery_replace": "pppp", "gallery_batch_add": "ppppii", "gallery_remove": "ppip",
     "gallery_count": "pp", "gallery_list": "pp", "gallery_search": "ppiip", "gallery_features": "ppp",
-    "gallery_save": "pp", "gallery_serialize": "ppzp",
+    "gallery_save": "pp", "gallery_vacuum": "p", "gallery_serialize": "ppzp",
     "rankings_evaluate": "pfpp", "threshold_find": "pdp",
     "receptive_field_compute": "piip", "maps_extract": "ppiiip", "gem_pool": "pfp", "attention_load": "pp",
     "attention_apply": "ppppp", "boxes_compute": "piipp", "scores_select": "pifipp", "boxes_suppress": "ppifipp",
@@ -146,6 +146,7 @@ def _load() -> c.CDLL:
     for name in FREEING:
         function = getattr(loaded, f"hz_{name}")
         function.argtypes, function.restype = [PTR], None
+    loaded.hz_is_verified.argtypes = [FLOAT, INT]
     loaded.hz_version.restype = loaded.hz_last_error.restype = TEXT
     return loaded
 

@@ -100,11 +100,13 @@ def _from_pil(image: Any) -> tuple[bytes | Array, str | None]:
     from PIL import ImageOps
 
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I;16"):
-        # Pillow would clip 16 bits to 8, where the library scales them.
-        image.save(png := io.BytesIO(), "PNG", compress_level=0)
-        return png.getvalue(), None
-    mode = "RGBA" if image.has_transparency_data else "L" if len(image.getbands()) == 1 and image.mode != "P" else "RGB"
+    if image.mode.startswith(("I", "F")):
+        # Pillow would clip deep samples to 8 bits, where the library scales them.
+        image.save(file := io.BytesIO(), "PNG" if "transparency" in image.info else "TIFF", compression="raw")
+        return file.getvalue(), None
+    is_transparent = image.mode in ("LA", "La", "PA", "RGBA", "RGBa") or "transparency" in image.info
+    is_transparent |= image.mode == "P" and image.palette.mode.endswith("A")
+    mode = "RGBA" if is_transparent else "L" if len(image.getbands()) == 1 and image.mode != "P" else "RGB"
     return np.asarray(image.convert(mode)), "gray8" if mode == "L" else mode
 
 

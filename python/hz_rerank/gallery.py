@@ -39,7 +39,7 @@ class Hit(NamedTuple):
 
     @property
     def verified(self) -> bool:
-        return self.similarity > 0.6
+        return bool(library.hz_is_verified(self.similarity, self.inliers))
 
 
 class Recognition(NamedTuple):
@@ -159,6 +159,10 @@ class Gallery(Owner):
         removed = INT()
         library.hz_gallery_remove(self._address, _texts(ids), len(ids), c.byref(removed))
         return removed.value
+
+    def vacuum(self) -> None:
+        """Gives the space of removed entries back to the file system."""
+        library.hz_gallery_vacuum(self._address)
 
     def labels(self) -> dict[str, str | None]:
         """Every id with its label, in the order of enrolment."""

@@ -21,6 +21,12 @@ QUICK_SECONDS = 0.1
 RESULT = np.dtype(hz_result)
 
 
+def is_verified(results: Array | np.void) -> Array:
+    """For each of the results of a re-ranking, whether it was checked and shows the query's object."""
+    verdicts: Array = np.vectorize(library.hz_is_verified, [bool])(results["similarity"], results["inliers"])
+    return verdicts
+
+
 @dataclass(frozen=True)
 class Pair:
     similarity: float
@@ -35,7 +41,7 @@ class Pair:
 
     @property
     def verified(self) -> bool:
-        return self.similarity > 0.6
+        return bool(library.hz_is_verified(self.similarity, len(self.inliers)))
 
 
 class Handle(Owner):
@@ -82,7 +88,7 @@ class Handle(Owner):
         return {name: value.value for name, value in spent.items()}
 
     def set_camera(self, background: Entry | None = None, mask: Entry | None = None) -> None:
-        """Images of this size then get no features where they show the background or the mask is black."""
+        """Images of this shape then get no features where they show the background or the mask is black."""
         given = Entries([background, mask])
         library.hz_camera_set(self._address, *given.array)
         self._camera[:] = background, mask

@@ -106,6 +106,8 @@ impl Aggregator {
         let words = words.min(count / MIN_DESCRIPTORS_PER_WORD);
         ensure!(words >= 2, Argument, "the images have {count} features, too few to learn words from");
         let step = count.div_ceil((POINTS_PER_CLUSTER * words).clamp(1 << 16, 1 << 18));
+        let length = images.iter().map(|image| image.codes.dimensions()).max().unwrap_or(0);
+        let _claim = crate::memory::claim(12 * length * (count / step + images.len()), "the descriptors")?;
         let parts =
             workers.map(images.iter().filter(|image| !image.is_empty()), |image| descriptors(image, step));
         let values: Vec<f32> = parts.iter().flatten().copied().collect();
@@ -140,6 +142,11 @@ impl Aggregator {
             Incompatible,
             "the codebook's words have {ours} dimensions, and the descriptors {theirs}"
         );
+        let (count, words) = (features.len(), self.centres.nrows());
+        let soft_assignments =
+            if matches!(self.method, Aggregation::Fisher | Aggregation::Netvlad) { count * words } else { 0 };
+        let _claim =
+            crate::memory::claim(16 * ((count + 2 * words) * ours + soft_assignments), "the aggregation")?;
         let points = if features.is_empty() { Array2::zeros((0, ours)) } else { descriptors(features, 1) };
         let nearest = || assign(cpu, &points, &self.centres);
         let mut words = match self.method {

@@ -6,6 +6,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::Rows;
 use crate::error::{Result, ensure};
+use crate::memory;
 use crate::simd::{Block, Cpu, Isa, Sink, WIDTH, Wide, dispatch, f32x16, prelude::*};
 use crate::workers::Workers;
 
@@ -83,6 +84,8 @@ pub(crate) fn kmeans(cpu: Cpu, workers: Workers, rows: Rows, k: usize, seed: u64
         "{k} clusters are wanted; there must be 1 to {MAX_CLUSTERS}"
     );
     ensure!(rows.len() >= k, Argument, "{} vectors are too few for {k} clusters", rows.len());
+    let _claim =
+        memory::claim((rows.len().min(POINTS_PER_CLUSTER * k) + k) * (8 * rows.dimensions + 64), "k-means")?;
     let mut sampled = sample(rows, POINTS_PER_CLUSTER * k, seed);
     // Distances are found from products, which lose their digits far from the origin.
     let mean = sampled.mean_axis(Axis(0)).unwrap_or_default();
@@ -128,7 +131,9 @@ pub struct Mixture {
 impl Mixture {
     /// Expectation-maximisation, from the centres of k-means.
     pub(crate) fn fit(cpu: Cpu, workers: Workers, rows: Rows, k: usize, seed: u64) -> Result<Self> {
-        let mut points = sample(rows, 8 * POINTS_PER_CLUSTER * k.min(MAX_CLUSTERS), seed);
+        let count = rows.len().min(8 * POINTS_PER_CLUSTER * k.min(MAX_CLUSTERS));
+        let _claim = memory::claim(8 * count * rows.dimensions + 16 * 4096 * k.min(count), "the mixture")?;
+        let mut points = sample(rows, count, seed);
         let mut means = kmeans(cpu, workers, rows, k, seed)?;
         let mean = points.mean_axis(Axis(0)).unwrap_or_default();
         (points, means) = (points - &mean, means - &mean);

@@ -6,6 +6,7 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use super::pooling::normalise;
 use crate::error::{Result, ensure};
 use crate::features::MAX_DIMENSIONS;
+use crate::memory;
 
 /// The eigenvectors take a time that grows with the cube of the rows or of the dimensions, whichever are fewer.
 const MAX_RANK: usize = 4096;
@@ -72,6 +73,9 @@ impl Pca {
             "the rows hold NaN or an infinite value"
         );
 
+        // Doubles: two copies of a batch of rows, or of all where they are few, and four square matrices.
+        let (rank, held_rows) = (count.min(inputs), if count < inputs { count } else { BATCH });
+        let _claim = memory::claim(8 * (2 * (held_rows + dimensions) * inputs + 4 * rank * rank), "the PCA")?;
         let mut mean = Array1::zeros(inputs);
         rows.outer_iter().for_each(|row| mean.zip_mut_with(&row, |sum, &value| *sum += f64::from(value)));
         mean /= count as f64;
@@ -135,6 +139,7 @@ impl Pca {
         )?;
         let rank = span.matrix.outer_iter().take_while(|row| row.iter().any(|&weight| weight != 0.0)).count();
         let span = Self { matrix: span.matrix.slice(s![..rank.max(1), ..]).to_owned(), mean: span.mean };
+        let _claim = memory::claim(count * (4 * inputs + 24 * span.matrix.nrows()), "the PCA")?;
         let points = span.apply(rows.to_owned(), false)?.mapv(f64::from);
         let mut within = Array2::zeros((points.ncols(), points.ncols()));
         for batch in pairs.chunks(BATCH) {
@@ -211,6 +216,7 @@ impl Pca {
         );
         let scale = |rows: &mut Array2<f32>| rows.outer_iter_mut().filter(|_| normalised).for_each(normalise);
         scale(&mut rows);
+        let _claim = memory::claim(4 * rows.nrows() * self.matrix.nrows(), "the projected rows")?;
         let mut projected = Array2::zeros((rows.nrows(), self.matrix.nrows()));
         ndarray::linalg::general_mat_mul(1.0, &(rows - &self.mean), &self.matrix.t(), 0.0, &mut projected);
         scale(&mut projected);

@@ -52,6 +52,7 @@ impl<'a> Quantiser<'a> {
     pub(crate) fn fit(cpu: Cpu, workers: Workers, rows: Rows, subspaces: usize, seed: u64) -> Result<Self> {
         let (length, k) = (part_length(rows.dimensions, subspaces)?, rows.len().clamp(1, CENTROIDS));
         let parts = workers.try_map(0..subspaces, |part| {
+            let _claim = crate::memory::claim(4 * rows.len() * length, "the quantiser")?;
             kmeans(cpu, workers.within(subspaces), Rows::of(&columns(rows, part, length)), k, seed)
         })?;
         let centroids = Array2::from_shape_fn((CENTROIDS, rows.dimensions), |(row, column)| {
@@ -86,6 +87,7 @@ impl<'a> Quantiser<'a> {
 
     pub(crate) fn encode(&self, cpu: Cpu, workers: Workers, rows: Rows) -> Result<Vec<u8>> {
         self.check(rows)?;
+        let _claim = crate::memory::claim(2 * rows.len() * self.subspaces, "the codes")?;
         let parts = self.parts()?;
         let batches = workers.try_map(rows.chunks(1024), |rows| {
             let mut codes = vec![0; rows.len() * self.subspaces];

@@ -4,6 +4,7 @@ use super::Rows;
 use super::leaders::{Leaders, Scored};
 use crate::error::Result;
 use crate::features::check_finite;
+use crate::memory;
 use crate::simd::{Block, Cpu, Isa, Sink, WIDTH, Wide, dispatch, dot, prefetch};
 use crate::workers::Workers;
 
@@ -26,6 +27,8 @@ pub(super) fn best(
     if rows == 0 || count == 0 {
         return Ok(vec![Vec::new(); queries.len()]);
     }
+    let _claim =
+        memory::claim(48usize.saturating_mul(queries.len()).saturating_mul(count.min(rows)), "the results")?;
     let (share, mut all) = (workers.even_share(rows, 1024), Vec::new());
     for batch in queries.chunks(BATCH) {
         let blocks: Vec<_> = batch.chunks(WIDTH).collect();
@@ -68,6 +71,7 @@ pub(crate) fn nearest_by_cosine(
     count: usize,
 ) -> Result<Vec<Vec<Scored>>> {
     check_finite("queries", queries.values, queries.dimensions)?;
+    let _claim = memory::claim(size_of_val(queries.values), "the queries")?;
     let (dimensions, mut units) = (gallery.dimensions, queries.view().to_owned());
     units.outer_iter_mut().for_each(super::normalise);
     best(workers, Rows::of(&units), [gallery.len(), count], |queries, range, leaders| {

@@ -132,6 +132,7 @@ impl Summariser {
         let vectors = workers.try_map(images, |image| learned.vector(cpu, image, None))?;
         let length = vectors.iter().map(Array1::len).max().unwrap_or(0);
         ensure!(length > 0, Argument, "the images have no features");
+        let _claim = crate::memory::claim(4 * images.len() * length, "the global descriptors")?;
         let mut rows = Array2::from_shape_fn((images.len(), length), |(row, column)| {
             vectors[row].get(column).copied().unwrap_or_default()
         });
@@ -243,12 +244,16 @@ impl Summariser {
             "an aggregate of {} dimensions is past the limit of {MAX_GLOBAL_DIMENSIONS}",
             words.len()
         );
+        let _claim = crate::memory::claim(4 * words.len(), "the global descriptor")?;
         Ok(words.into_iter().filter(|_| !features.is_empty()).collect())
     }
 
     pub fn summarise(&self, cpu: Cpu, features: &Features, boxes: Option<&[[f32; 4]]>) -> Result<Features> {
+        let space = features.network.unwrap_or_default();
         ensure!(
-            self.aggregates() && features.is_builtin() || features.network.unwrap_or_default() == self.source,
+            self.aggregates() && features.is_builtin()
+                || space.codebook == self.source.codebook
+                    && Space::is_same_network(space.weights, self.source.weights),
             Incompatible,
             "the codebook was learned from the descriptors of another network or pooling; learn one under this configuration"
         );

@@ -7,8 +7,8 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::files::Stamp;
 use crate::features::Features;
+use crate::files::Stamp;
 use crate::process::Shared;
 
 /// What a slot and its stamp cost beside the features.

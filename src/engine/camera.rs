@@ -26,7 +26,7 @@ impl Mount {
 }
 
 impl Engine {
-    /// From now on, images of this size get no features where they show the `background` or where the `mask` is black.
+    /// From now on, images of this shape get no features where they show the `background` or where the `mask` is black.
     pub fn set_camera(&self, background: Option<&Entry>, mask: Option<&Entry>) -> Result<()> {
         let camera = with_image("background", background, |background| {
             with_image("mask", mask, |mask| Camera::new(self.cpu, background, mask))

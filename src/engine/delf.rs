@@ -1,18 +1,13 @@
-//! DELF files on disk. They have no header, so their names tell what they are.
+//! DELF files on disk.
 
 use std::path::{Path, PathBuf};
 
-use super::files::{NewFile, OpenFile, load};
+use super::kinds::{FileKind, is_delf};
+use super::writer::{NewFile, check_replaceable};
 use crate::describe::Pca;
 use crate::error::Result;
 use crate::features::{Features, read_datum};
-
-pub(super) fn is_delf(path: &Path) -> bool {
-    let is_local = |extension: &std::ffi::OsStr| {
-        ["delf", "delg_local"].iter().any(|ours| extension.eq_ignore_ascii_case(ours))
-    };
-    path.extension().is_some_and(is_local)
-}
+use crate::files::{OpenFile, load};
 
 fn global_path(local: &Path) -> PathBuf {
     local.with_extension("delg_global")
@@ -21,8 +16,11 @@ fn global_path(local: &Path) -> PathBuf {
 /// The bytes of a local file, and of the global one beside it if there is one.
 pub(super) fn read(path: &Path) -> Result<[Vec<u8>; 2]> {
     let (local, beside) = (OpenFile::new(path)?.read()?, global_path(path));
-    let global =
-        if beside.try_exists()? { OpenFile::new(&beside).and_then(OpenFile::read) } else { Ok(Vec::new()) };
+    let global = if beside.try_exists()? {
+        OpenFile::new(&beside).and_then(|file| file.read())
+    } else {
+        Ok(Vec::new())
+    };
     Ok([local, global.map_err(|error| error.about(beside.display()))?])
 }
 
@@ -41,13 +39,20 @@ pub fn import_pca(
 
 /// Writes features in the format that `path` names: DELF's for `.delf` and `.delg_local`, otherwise ours.
 pub fn save(features: &Features, path: &Path) -> Result<()> {
-    super::gallery::spare_gallery(path)?;
+    let _claim = crate::memory::claim(3 * features.bytes(), "the file")?;
     if !is_delf(path) {
-        return NewFile::new(path)?.commit(&features.to_bytes());
+        return NewFile::new(path, FileKind::Features)?.commit(&features.to_bytes());
     }
-    let ((local, global), file) = (features.to_delf()?, NewFile::new(path)?);
-    if let Some(global) = global {
-        NewFile::new(&global_path(path))?.commit(&global)?;
-    }
-    file.commit(&local)
+    let (local, global) = features.to_delf()?;
+    let beside = global_path(path);
+    check_replaceable(&beside, FileKind::DelfGlobal)?;
+    NewFile::new(path, FileKind::Delf)?.commit_with(|file| {
+        file.write_all(&local)?;
+        match global {
+            Some(global) => NewFile::new(&beside, FileKind::DelfGlobal)?.commit(&global),
+            // An older global descriptor would be read as that of these features.
+            None if beside.exists() => Ok(std::fs::remove_file(&beside)?),
+            None => Ok(()),
+        }
+    })
 }

@@ -3,18 +3,21 @@
 use std::sync::Arc;
 
 use super::batch::{each, each_readable};
+use super::readable::{placed, with_readable};
 use super::resolve::Resolver;
 use super::{Engine, Entry, Profile};
 use crate::error::Result;
 use crate::extract::dense::Level;
 use crate::features::Features;
-use crate::image::{Foreground, Image};
+use crate::image::{Foreground, Image, Role};
 use crate::workers::Workers;
 
 impl Engine {
     pub fn extract(&self, entry: &Entry) -> Result<Arc<Features>> {
         self.pool.run(|workers| {
-            Resolver::new(self).query(workers, entry).map_err(|error| entry.blame("entry", error))
+            Resolver::new(self)
+                .features(workers, entry, Role::Gallery)
+                .map_err(|error| entry.blame("entry", error))
         })
     }
 
@@ -49,11 +52,18 @@ impl Engine {
     }
 
     /// The features of many entries, spread over the threads. `progress` hears of each that is done.
-    pub fn extract_all(&self, entries: &[Entry], progress: impl Fn() + Sync) -> Result<Vec<Arc<Features>>> {
+    pub fn extract_all(
+        &self,
+        entries: &[Entry],
+        role: Role,
+        progress: impl Fn() + Sync,
+    ) -> Result<Vec<Arc<Features>>> {
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            each(workers, "batch", entries, |workers, _, entry| {
-                resolver.query(workers, entry).inspect(|_| progress())
+            with_readable(workers, &resolver, placed("batch", entries), |_| {
+                each(workers, "batch", entries, |workers, _, entry| {
+                    resolver.features(workers, entry, role).inspect(|_| progress())
+                })
             })
         })
     }
@@ -62,11 +72,14 @@ impl Engine {
     pub fn extract_each(
         &self,
         entries: &[Entry],
+        role: Role,
         progress: impl Fn() + Sync,
     ) -> Result<Vec<Result<Arc<Features>>>> {
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            each_readable(workers, entries, &progress, |workers, entry| resolver.query(workers, entry))
+            each_readable(workers, entries, &progress, |workers, entry| {
+                resolver.features(workers, entry, role)
+            })
         })
     }
 }

@@ -8,23 +8,18 @@ use bytes::Bytes;
 use toml::Table;
 
 use super::batch::{each, each_readable};
-use super::files::{NewFile, OpenFile};
+use super::readable::{placed, with_readable};
 use super::resolve::Resolver;
-use super::{Engine, Entry};
+use super::{Engine, Entry, FileKind, NewFile};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::features::{Features, Kind};
+use crate::files::OpenFile;
 #[cfg(feature = "store")]
 use crate::gallery::Sqlite;
 use crate::gallery::flat::{self, Export};
 use crate::gallery::{Addition, Item, Memory, Provenance, Record, Setup, Snapshot, Store, View};
-use crate::rank::{Collection, Hit, Memo};
+use crate::rank::{Collection, Hit, Memo, Query};
 use crate::workers::Workers;
-
-const FOREIGN: &str = if cfg!(feature = "store") {
-    "neither a gallery file nor an export"
-} else {
-    "not a gallery export, which is all that this build opens; see `hz export`"
-};
 
 /// One entry in a query's ranking.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,6 +38,15 @@ pub enum Enrolled {
     Unreadable(crate::Error),
 }
 
+/// What an export holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Exported {
+    /// The number of its entries.
+    pub entries: usize,
+    /// Its length.
+    pub bytes: u64,
+}
+
 /// Any number of threads may share a gallery, and any number of processes its file.
 pub struct Gallery {
     engine: Arc<Engine>,
@@ -57,7 +61,7 @@ pub struct Gallery {
 impl Gallery {
     /// An empty gallery in memory.
     pub fn new(engine: Arc<Engine>) -> Result<Self> {
-        Ok(Self::of(engine.setup()?, engine, Memory::new(Snapshot::default())))
+        Ok(Self::of(engine.setup()?, engine, Memory::new(Snapshot::default())?))
     }
 
     fn of(setup: Setup, engine: Arc<Engine>, store: impl Store + 'static) -> Self {
@@ -81,47 +85,45 @@ impl Gallery {
             Format,
             "the gallery export is corrupt: its words are not its codebook's"
         );
-        Ok(Self::of(setup, engine.into(), Memory::new(snapshot)))
+        Ok(Self::of(setup, engine.into(), Memory::new(snapshot)?))
     }
 
     /// Opens a gallery file or, for searches only, an export. With `create`, a file that is absent or empty
     /// becomes a gallery under `keys`.
     pub fn open(path: &Path, keys: Table, create: bool) -> Result<Self> {
         let name = path.display().to_string();
-        // SQLite looks first: closing a descriptor of our own would drop the locks that other threads hold.
-        let open = || -> Result<Self> {
-            match Self::open_database(path, keys.clone(), create)? {
-                Some(gallery) => Ok(gallery),
-                None => {
-                    ensure!(OpenFile::begins(path, flat::is_file)?, Format, "{FOREIGN}");
-                    let image = OpenFile::new(path)?.read()?;
-                    Ok(Self { is_read_only: true, ..Self::from_export(image.into(), keys)? })
-                }
+        let open = || match FileKind::of(path) {
+            Ok(FileKind::Export) => {
+                let image = OpenFile::new(path)?.read()?;
+                Ok(Self { is_read_only: true, ..Self::from_export(image.into(), keys)? })
             }
+            Ok(FileKind::Gallery | FileKind::Empty) => Self::open_database(path, keys, create),
+            Err(_) if create && !path.exists() => Self::open_database(path, keys, create),
+            Ok(kind) => Err(error!(Format, "it is {kind}, and neither a gallery file nor an export")),
+            Err(error) => Err(error),
         };
         open().map(|gallery| Self { name: name.clone(), ..gallery }).map_err(|error| error.about(name))
     }
 
-    /// `None` for a file that is no database.
     #[cfg(feature = "store")]
-    fn open_database(path: &Path, keys: Table, create: bool) -> Result<Option<Self>> {
+    fn open_database(path: &Path, keys: Table, create: bool) -> Result<Self> {
         let mut opened = Sqlite::open(path);
         // Asked after that first look, since a kill while the file was made leaves pages for it to roll back.
         if create && opened.is_err() {
-            if !path.metadata().is_ok_and(|file| file.len() > 0 || !file.is_file()) {
+            if !path.metadata().is_ok_and(|file| file.len() > 0) {
                 let engine = Engine::new(super::Config::from_table(keys.clone())?)?;
                 Sqlite::create(path, &engine.setup()?, engine.config.extract.max_features <= 400)?;
             }
             opened = Sqlite::open(path);
         }
-        let Some((store, setup)) = opened? else { return Ok(None) };
+        let (store, setup) = opened?;
         let engine = Engine::of_setup(&setup, keys)?.into();
-        Ok(Some(Self::of(setup, engine, store)))
+        Ok(Self::of(setup, engine, store))
     }
 
     #[cfg(not(feature = "store"))]
-    fn open_database(_: &Path, _: Table, _: bool) -> Result<Option<Self>> {
-        Ok(None)
+    fn open_database(_: &Path, _: Table, _: bool) -> Result<Self> {
+        Err(error!(Format, "not a gallery export, which is all that this build opens; see `hz export`"))
     }
 
     /// It extracts features as the gallery does.
@@ -151,7 +153,13 @@ impl Gallery {
     }
 
     fn view(&self) -> Result<View<'_>> {
-        self.stored(|store| store.view(self.engine.words()))
+        self.stored(|store| store.view(self.engine.words())).map_err(crate::Error::general)
+    }
+
+    /// Runs a job on the gallery as it is now, and once more if a writer pulled that from under it.
+    fn with_view<T>(&self, job: impl Fn(&View) -> Result<T>) -> Result<T> {
+        let view = self.view()?;
+        job(&view).or_else(|error| if view.is_outdated() { job(&self.view()?) } else { Err(error) })
     }
 
     pub fn count(&self) -> Result<usize> {
@@ -170,10 +178,12 @@ impl Gallery {
         let items: Vec<_> = items.into_iter().map(Arc::new).collect();
         let additions = self.engine.pool.run(|workers| {
             let resolver = Resolver::new(&self.engine);
-            each(workers, "batch", entries, |workers, index, entry| {
-                Ok(self
-                    .addition(workers, &resolver, &items[index], entry, None)?
-                    .expect("nothing is known of it"))
+            with_readable(workers, &resolver, placed("batch", entries), |_| {
+                each(workers, "batch", entries, |workers, index, entry| {
+                    Ok(self
+                        .addition(workers, &resolver, &items[index], entry, None)?
+                        .expect("nothing is known of it"))
+                })
             })
         })?;
         self.changed(|store| store.add(additions, replace))
@@ -248,19 +258,32 @@ impl Gallery {
     /// For each query, the best `top_k` entries, as [`Engine::rerank`] ranks them. Each query sees the
     /// gallery as it is when its turn comes.
     pub fn search(&self, queries: &[Entry], top_k: usize) -> Result<Vec<Vec<Found>>> {
+        self.search_among(queries, top_k, &|_| true)
+    }
+
+    /// The same, but only entries that are `eligible` are shortlisted. The others keep a place by their scores.
+    pub fn search_among(
+        &self,
+        queries: &[Entry],
+        top_k: usize,
+        eligible: &(dyn Fn(&Item) -> bool + Sync),
+    ) -> Result<Vec<Vec<Found>>> {
         let engine = &*self.engine;
         // The last connection to close tidies the file, which should not happen between the queries of a batch.
         let _open = (queries.len() > 1).then(|| self.view()).transpose()?;
+        let search = |workers, query: &Query| {
+            self.with_collection(|collection, records| {
+                let hits = engine
+                    .search(workers, query, collection, top_k, &|index| eligible(&records[index].item))?;
+                let _claim = super::ranking::claim_results(1, hits.len())?;
+                Ok(hits.into_iter().map(|hit| Found { item: records[hit.index].item.clone(), hit }).collect())
+            })
+        };
         engine.pool.run(|workers| {
             let resolver = Resolver::new(engine);
-            each(workers, "query", queries, |workers, _, entry| {
-                let query = engine.query(workers, &resolver, entry)?;
-                self.with_collection(|collection, records| {
-                    let hits = engine.search(workers, &query, collection, top_k)?;
-                    Ok(hits
-                        .into_iter()
-                        .map(|hit| Found { item: records[hit.index].item.clone(), hit })
-                        .collect())
+            with_readable(workers, &resolver, placed("query", queries), |_| {
+                each(workers, "query", queries, |workers, _, entry| {
+                    search(workers, &engine.query(workers, &resolver, entry)?)
                 })
             })
         })
@@ -269,62 +292,49 @@ impl Gallery {
     /// Runs a job on the entries as they are now.
     pub(super) fn with_collection<T>(
         &self,
-        job: impl FnOnce(Collection, &[Arc<Record>]) -> Result<T>,
+        job: impl Fn(Collection, &[Arc<Record>]) -> Result<T>,
     ) -> Result<T> {
-        let view = self.view()?;
-        let records = &view.snapshot.records;
-        let features = |index: usize| view.features(&records[index]).map_err(|error| error.about(&self.name));
-        job(
-            Collection {
-                rules: self.engine.rules(),
-                candidates: &*view.snapshot,
-                features: &features,
-                memo: &self.memo,
-            },
-            records,
-        )
+        self.with_view(|view| {
+            let records = &view.snapshot.records;
+            let features = |index: usize| {
+                view.features(&records[index]).map_err(|error| error.about(&self.name).general())
+            };
+            let (rules, candidates) = (self.engine.rules(), &*view.snapshot);
+            job(Collection { rules, candidates, features: &features, memo: &self.memo }, records)
+        })
     }
 
     /// The features of the entry with an id.
     pub fn features(&self, id: &[u8]) -> Result<Arc<Features>> {
-        let view = self.view()?;
-        let record = view.snapshot.records.iter().find(|record| record.item.id == id);
-        let record = record.ok_or_else(|| {
-            error!(Argument, "{} is not in {}", Item { id: id.into(), label: None }, self.name)
-        })?;
-        view.features(record)
+        self.with_view(|view| {
+            let record = view.snapshot.records.iter().find(|record| record.item.id == id);
+            let missing =
+                || error!(Argument, "{} is not in {}", Item { id: id.into(), label: None }, self.name);
+            view.features(record.ok_or_else(missing)?)
+        })
+    }
+
+    /// Rewrites a gallery file without the space that removed entries left in it.
+    pub fn vacuum(&self) -> Result<()> {
+        self.changed(|store| store.vacuum())
     }
 
     /// Writes the flat image to what `sink` gives for its length, if that gives anything.
-    pub fn export_to<W: Write>(&self, sink: impl FnOnce(u64) -> Result<Option<W>>) -> Result<u64> {
-        let view = self.view()?;
-        let export = Export::new(&self.setup, self.engine.words(), &view);
-        sink(export.length())?.map_or(Ok(()), |mut out| export.write(&mut out, drop))?;
-        Ok(export.length())
+    pub fn export_to<W: Write>(&self, sink: impl Fn(u64) -> Result<Option<W>>) -> Result<u64> {
+        self.with_view(|view| {
+            let export = Export::new(&self.setup, self.engine.words(), view)?;
+            sink(export.length())?.map_or(Ok(()), |mut out| export.write(&mut out, drop))?;
+            Ok(export.length())
+        })
     }
 
-    /// Writes the flat image to a file, and gives its length. A failure leaves an older file as it was.
-    pub fn export(&self, path: &Path, progress: impl Fn(u64, u64)) -> Result<u64> {
-        spare_gallery(path)?;
-        let is_other = path.metadata().is_ok_and(|old| old.is_file() && old.len() > 0)
-            && !OpenFile::begins(path, flat::is_file)?;
-        ensure!(!is_other, Argument, "{} is not an export, so one must not replace it", path.display());
-        let view = self.view()?;
-        let export = Export::new(&self.setup, self.engine.words(), &view);
-        NewFile::new(path)?.commit_with(|out| export.write(out, |done| progress(done, export.length())))?;
-        Ok(export.length())
+    /// Writes the flat image to a file. `progress` hears how many bytes are done, and of how many.
+    pub fn export(&self, path: &Path, progress: impl Fn(u64, u64)) -> Result<Exported> {
+        self.with_view(|view| {
+            let file = NewFile::new(path, FileKind::Export)?;
+            let export = Export::new(&self.setup, self.engine.words(), view)?;
+            file.commit_with(|out| export.write(out, |done| progress(done, export.length())))?;
+            Ok(Exported { entries: view.snapshot.records.len(), bytes: export.length() })
+        })
     }
-}
-
-/// Refuses to let another kind of file take the place of a gallery file.
-#[cfg_attr(not(feature = "store"), expect(unused_variables))]
-pub(super) fn spare_gallery(path: &Path) -> Result<()> {
-    #[cfg(feature = "store")]
-    ensure!(
-        !matches!(Sqlite::open(path), Ok(Some(_))),
-        Argument,
-        "{} is a gallery file, which this must not replace",
-        path.display()
-    );
-    Ok(())
 }

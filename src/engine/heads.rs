@@ -30,7 +30,7 @@ impl Engine {
 
     /// The blocks of the ResNet's stage that gives the map.
     pub fn last_stage(&self) -> Result<Vec<Block>> {
-        crate::extract::last_stage(&self.model_file()?.1, &self.config.network)
+        crate::extract::last_stage(&self.loaded()?.file.read()?, &self.config.network)
     }
 
     /// An engine under other keys and the head that has these bytes.

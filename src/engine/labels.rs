@@ -36,7 +36,7 @@ impl Gallery {
     /// Runs a job on the graph, the items and their classes, all of one moment.
     fn with_classes<T>(
         &self,
-        job: impl FnOnce(&Graph, Vec<Arc<Item>>, &[Option<usize>]) -> Result<T>,
+        job: impl Fn(&Graph, Vec<Arc<Item>>, &[Option<usize>]) -> Result<T>,
     ) -> Result<T> {
         self.with_collection(|collection, records| {
             let items: Vec<_> = records.iter().map(|record| record.item.clone()).collect();
@@ -60,7 +60,8 @@ impl Gallery {
                     (Resolver::new(engine), Electorate::new(workers, graph, &config.vote, classes)?);
                 each(workers, "query", queries, |workers, _, entry| {
                     let query = engine.query(workers, &resolver, entry)?;
-                    let hits = engine.search(workers, &query, graph.collection, config.shortlist)?;
+                    let hits =
+                        engine.search(workers, &query, graph.collection, config.shortlist, &|_| true)?;
                     Ok(electorate.recognise(workers, &query, &hits)?.map(|chosen| Recognised {
                         found: Found { item: items[chosen.hit.index].clone(), hit: chosen.hit },
                         confidence: chosen.confidence,

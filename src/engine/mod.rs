@@ -8,18 +8,17 @@ mod config;
 mod delf;
 mod entry;
 mod extraction;
-mod files;
 mod gallery;
 #[cfg(feature = "network")]
 mod heads;
-#[cfg(feature = "hub")]
-mod hub;
+mod kinds;
 mod labels;
 #[cfg(feature = "network")]
 mod models;
 #[cfg(feature = "codecs")]
 mod pictures;
 mod ranking;
+mod readable;
 mod resolve;
 mod setup;
 mod summary;
@@ -27,19 +26,22 @@ mod train;
 mod variants;
 #[cfg(feature = "network")]
 mod whiten;
+mod writer;
 
 use std::sync::atomic::AtomicU64;
 
+pub(crate) use crate::files::load;
 pub use config::{Config, FrameLayout, Profile};
 pub use delf::{import_pca, save};
 pub use entry::Entry;
-pub use files::NewFile;
-pub(crate) use files::load;
-pub use gallery::{Enrolled, Found, Gallery};
+pub use gallery::{Enrolled, Exported, Found, Gallery};
+pub use kinds::FileKind;
 pub use labels::{Recognised, number_labels};
 pub use ranking::Shortlist;
+pub use readable::Scrutiny;
 pub(crate) use summary::pairs_within;
 pub use variants::Variants;
+pub use writer::NewFile;
 
 use crate::describe::{Codebook, Summariser, Whitening};
 use crate::error::{Result, ensure};
@@ -164,9 +166,7 @@ impl Engine {
             config,
         };
         #[cfg(feature = "network")]
-        if engine.sees_colour() {
-            engine.prepare_network()?;
-        }
+        let engine = engine.with_network()?;
         let [background, mask] = [&engine.config.camera.background, &engine.config.camera.mask]
             .map(|path| path.as_deref().map(Entry::Path));
         engine.set_camera(background.as_ref(), mask.as_ref()).map_err(|error| error.about("[camera]"))?;
@@ -180,6 +180,29 @@ impl Engine {
 
     fn words(&self) -> usize {
         self.codebook.vocabulary.words()
+    }
+
+    /// What the codebook holds, in words.
+    pub fn describe_codebook(&self) -> String {
+        let sizes = |name: &str, pca: &Option<crate::Pca>| {
+            pca.as_ref().map(|pca| {
+                format!("a {name} PCA from {} to {} dimensions", pca.mean().len(), pca.matrix().nrows())
+            })
+        };
+        let Whitening { local, global, .. } = &self.reduction.whitening;
+        let mut parts: Vec<_> =
+            [sizes("local", local), sizes("global", global)].into_iter().flatten().collect();
+        if Codebook::is_file(&self.inner_codebook) {
+            parts.push(format!(
+                "a projection and {} visual words, with the hash {:016x}",
+                self.words(),
+                self.codebook.hash
+            ));
+        }
+        let summary =
+            self.summariser.as_ref().and_then(|summariser| toml::Value::try_from(summariser.options).ok());
+        parts.extend(summary.map(|options| format!("summary = {options}")));
+        parts.join("; ")
     }
 
     pub fn config(&self) -> &Config {

@@ -2,7 +2,7 @@
 
 use image::RgbImage;
 
-use super::{Engine, Entry, delf, load};
+use super::{Engine, Entry, kinds, load};
 use crate::draw::{self, Thumbnail};
 use crate::error::Result;
 use crate::features::Features;
@@ -20,7 +20,7 @@ impl Engine {
         };
         let found = match entry {
             Entry::Image(image) => of_image(image)?,
-            Entry::Path(path) if !delf::is_delf(path) => {
+            Entry::Path(path) if !kinds::is_delf(path) => {
                 load("entry", path, |bytes| of_image(&Source::Encoded(bytes).into()))?
             }
             _ => None,

@@ -1,14 +1,18 @@
 //! An engine's ways to rank a gallery and to verify a pair.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::batch::each;
+use super::readable::{Placed, placed, with_readable};
 use super::resolve::Resolver;
 use super::{Engine, Entry};
 use crate::describe::asmk::Aggregator;
 use crate::error::{Result, ensure};
 use crate::features::Features;
+use crate::image::Role;
+use crate::memory::{self, Claim};
 use crate::rank::{self, Chain, Collection, Graph, Hit, PairReport, Query, Rules, Scan, Scores};
 use crate::workers::Workers;
 
@@ -26,6 +30,14 @@ pub struct Shortlist<'a> {
     pub junk: &'a [usize],
 }
 
+/// Announces the memory of so many rankings, up to the form in which a C caller gets them.
+pub(super) fn claim_results(queries: usize, length: usize) -> Result<Claim> {
+    memory::claim_if_large(
+        queries.saturating_mul(length).saturating_mul(size_of::<super::Found>()),
+        "the results",
+    )
+}
+
 impl Engine {
     /// The time that this engine's queries have spent on shortlists and on verification. Queries that
     /// ran side by side each count in full.
@@ -38,25 +50,35 @@ impl Engine {
         let Some(first_query) = queries.first() else { return Ok(Vec::new()) };
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            let prepare = |workers, entry: &Entry| self.query(workers, &resolver, entry);
-            // Both begin with steps that one thread must take, so a lone query overlaps with its gallery.
-            let (scan, first_query) = workers.join(
-                || {
-                    let features = each(workers, "gallery", gallery, |workers, _, entry| {
-                        resolver.gallery(workers, entry).inspect(|features| self.sign(workers, features))
-                    });
-                    features.map(|features| Scan::new(self.words(), features))
-                },
-                || prepare(workers, first_query),
-            );
-            let scan = scan?;
-            let features = |index: usize| Ok(scan.gallery[index].clone());
-            let collection =
-                Collection { rules: self.rules(), candidates: &scan, features: &features, memo: &self.memo };
-            let search = |workers, query: &Query| self.search(workers, query, collection, top_k);
-            each(workers, "query", queries, |workers, place, entry| match place {
-                0 => search(workers, first_query.as_ref().map_err(Clone::clone)?),
-                _ => search(workers, &prepare(workers, entry)?),
+            let all = placed("gallery", gallery).chain(placed("query", queries));
+            with_readable(workers, &resolver, all, |cached| {
+                let _claim = claim_results(queries.len(), top_k.min(gallery.len()))?;
+                let prepare = |workers, entry: &Entry| self.query(workers, &resolver, entry);
+                let features_of = |workers, index: usize, entry: &Entry| {
+                    let features =
+                        cached[index].clone().map_or_else(|| resolver.gallery(workers, entry), Ok)?;
+                    self.sign(workers, &features);
+                    Ok(features)
+                };
+                // Both begin with steps that one thread must take, so a lone query overlaps with its gallery.
+                let (scan, first_query) = workers.join(
+                    || each(workers, "gallery", gallery, features_of).map(|all| Scan::new(self.words(), all)),
+                    || prepare(workers, first_query),
+                );
+                let scan = scan?;
+                let features = |index: usize| Ok(scan.gallery[index].clone());
+                let collection = Collection {
+                    rules: self.rules(),
+                    candidates: &scan,
+                    features: &features,
+                    memo: &self.memo,
+                };
+                let search =
+                    |workers, query: &Query| self.search(workers, query, collection, top_k, &|_| true);
+                each(workers, "query", queries, |workers, place, entry| match place {
+                    0 => search(workers, first_query.as_ref().map_err(Clone::clone)?),
+                    _ => search(workers, &prepare(workers, entry)?),
+                })
             })
         })
     }
@@ -69,7 +91,7 @@ impl Engine {
     }
 
     pub(super) fn query(&self, workers: Workers, resolver: &Resolver, entry: &Entry) -> Result<Query> {
-        let features = resolver.query(workers, entry)?;
+        let features = resolver.features(workers, entry, Role::Query)?;
         self.timed(SHORTLIST, || self.rules().query(workers, features))
     }
 
@@ -79,6 +101,7 @@ impl Engine {
         query: &Query,
         collection: Collection,
         top_k: usize,
+        eligible: &dyn Fn(usize) -> bool,
     ) -> Result<Vec<Hit>> {
         let Collection { rules, candidates, features, .. } = collection;
         let (scores, verifier) = workers.join(
@@ -92,7 +115,7 @@ impl Engine {
             scores = self.timed(SHORTLIST, || chain.run(scores))?;
             known = Some(chain.verdicts);
         }
-        let shortlist = scores.shortlist(self.config.shortlist, |_| true)?;
+        let shortlist = scores.shortlist(self.config.shortlist, eligible)?;
         let verify = |candidate: usize| match known.as_ref().and_then(|known| known.get(&candidate)) {
             Some(&verdict) => Ok(verdict),
             None => verifier.verdict(&*features(candidate)?),
@@ -117,6 +140,7 @@ impl Engine {
             Config,
             "rerank.stages need the whole gallery, and cannot work on a caller's own shortlist"
         );
+        let _claim = memory::claim_if_large(32 * gallery_size, "the scores")?;
         let scores = shortlist.scores.map_or_else(|| vec![0.0; gallery_size], <[f32]>::to_vec);
         ensure!(
             scores.len() == gallery_size,
@@ -137,16 +161,26 @@ impl Engine {
         }
         let scores = Scores::given(scores);
         let chosen = scores.shortlist(self.config.shortlist, |index| !junk[index])?;
+        let entries = chosen.iter().flatten().map(|&index| Ok((index, entry_at(index)?)));
+        let entries = entries.collect::<Result<HashMap<_, _>>>()?;
+        let candidate = |index: usize| Placed { array: "gallery", index, entry: &entries[&index] };
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
+            let query = resolver
+                .features(workers, query, Role::Query)
+                .map_err(|error| query.blame("query", error))?;
             let verifier = self.rules().verifier(&query);
-            rank::rank(workers, &scores, chosen.as_deref(), top_k, &verifier, |index| {
-                let entry = entry_at(index)?;
-                let verdict = resolver
-                    .gallery(Workers::INLINE, &entry)
-                    .and_then(|features| verifier.verdict(&features));
-                verdict.map_err(|error| entry.blame(format_args!("gallery[{index}]"), error))
+            let indices = chosen.iter().flatten().copied();
+            with_readable(workers, &resolver, indices.clone().map(candidate), |cached| {
+                let cached: HashMap<_, _> = indices.zip(cached).collect();
+                rank::rank(workers, &scores, chosen.as_deref(), top_k, &verifier, |index| {
+                    let features = cached[&index]
+                        .clone()
+                        .map_or_else(|| resolver.gallery(Workers::INLINE, &entries[&index]), Ok);
+                    features
+                        .and_then(|features| verifier.verdict(&features))
+                        .map_err(|error| candidate(index).blame(error))
+                })
             })
         })
     }
@@ -155,7 +189,9 @@ impl Engine {
     pub fn verify_pair(&self, query: &Entry, gallery: &Entry) -> Result<PairReport> {
         self.pool.run(|workers| {
             let resolver = Resolver::new(self);
-            let query = resolver.query(workers, query).map_err(|error| query.blame("query", error))?;
+            let query = resolver
+                .features(workers, query, Role::Query)
+                .map_err(|error| query.blame("query", error))?;
             let gallery =
                 resolver.gallery(workers, gallery).map_err(|error| gallery.blame("gallery", error))?;
             self.rules().verifier(&query).report(&gallery)

@@ -6,12 +6,14 @@ use twox_hash::XxHash3_128;
 
 use super::cache::{Origin, Visit};
 use super::entry::{content_hash, delf_hash};
-use super::files::{OpenFile, Stamp};
+use super::kinds::is_delf;
+use super::readable::check_header;
 use super::{Engine, Entry, delf};
 use crate::error::{Result, ensure};
 use crate::features::Features;
+use crate::files::{OpenFile, Stamp};
 use crate::gallery::Provenance;
-use crate::image::{Camera, Image, Source};
+use crate::image::{Camera, Image, Role, Source};
 use crate::workers::Workers;
 
 /// Features, and their origin if the cache has something to learn from it.
@@ -32,12 +34,26 @@ impl<'a> Resolver<'a> {
     }
 
     /// Features that are not worth keeping: most queries come once.
-    pub fn query(&self, workers: Workers, entry: &Entry) -> Result<Arc<Features>> {
-        Ok(self.resolve(workers, entry)?.0)
+    pub fn features(&self, workers: Workers, entry: &Entry, role: Role) -> Result<Arc<Features>> {
+        Ok(self.resolve(workers, entry, role)?.0)
+    }
+
+    /// The features of a gallery file that the cache knows by its stamp.
+    pub fn cached(&self, file: &OpenFile) -> Option<Arc<Features>> {
+        self.cache.by_stamp(&self.stamp(file, Role::Gallery)?)
+    }
+
+    /// The same image has other features under another camera, and in another role before it.
+    fn salt(&self, role: Role) -> u64 {
+        self.camera.as_ref().map_or(0, |camera| camera.hash ^ u64::from(role == Role::Query))
+    }
+
+    fn stamp(&self, file: &OpenFile, role: Role) -> Option<Stamp> {
+        file.stamp().map(|stamp| stamp.map(|part| part ^ self.salt(role)))
     }
 
     pub fn gallery(&self, workers: Workers, entry: &Entry) -> Result<Arc<Features>> {
-        let (features, origin) = self.resolve(workers, entry)?;
+        let (features, origin) = self.resolve(workers, entry, Role::Gallery)?;
         if let Some(origin) = origin {
             self.offers.lock().unwrap_or_else(PoisonError::into_inner).push((origin, features.clone()));
         }
@@ -54,7 +70,7 @@ impl<'a> Resolver<'a> {
         let Provenance { content, stamp } = known.unwrap_or_default();
         let hashed = |stamp: &Stamp| XxHash3_128::oneshot(bytemuck::bytes_of(stamp));
         let by_stamp = |found: &Stamp| (hashed(found) == stamp).then_some(None);
-        self.visit(workers, entry, by_stamp, |origin, make| {
+        self.visit(workers, entry, Role::Gallery, by_stamp, |origin, make| {
             let found = origin.map(|Origin { hash, stamp }| Provenance {
                 content: hash,
                 stamp: stamp.as_ref().map_or(0, hashed),
@@ -66,9 +82,9 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn resolve(&self, workers: Workers, entry: &Entry) -> Result<Resolved> {
+    fn resolve(&self, workers: Workers, entry: &Entry, role: Role) -> Result<Resolved> {
         let by_stamp = |stamp: &Stamp| self.cache.by_stamp(stamp).map(|features| (features, None));
-        self.visit(workers, entry, by_stamp, |origin, make| {
+        self.visit(workers, entry, role, by_stamp, |origin, make| {
             match origin.and_then(|origin| self.cache.by_hash(origin.hash)) {
                 Some(features) => Ok((features, origin.filter(|origin| origin.stamp.is_some()))),
                 None => Ok((make()?, origin)),
@@ -82,11 +98,10 @@ impl<'a> Resolver<'a> {
         &self,
         workers: Workers,
         entry: &Entry,
+        role: Role,
         by_stamp: impl FnOnce(&Stamp) -> Option<T>,
         by_content: impl FnOnce(Option<Origin>, &dyn Fn() -> Result<Arc<Features>>) -> Result<T>,
     ) -> Result<T> {
-        // The same image has other features under another camera.
-        let camera = self.camera.as_ref().map_or(0, |camera| camera.hash);
         let (bytes, encoded);
         let (image, stamp) = match entry {
             Entry::Features(features) => {
@@ -94,7 +109,7 @@ impl<'a> Resolver<'a> {
             }
             Entry::Image(image) => (image, None),
             // Two files make this entry, so no one stamp can stand for it.
-            Entry::Path(path) if delf::is_delf(path) => {
+            Entry::Path(path) if is_delf(path) => {
                 let [local, global] = delf::read(path)?;
                 let origin = Origin { hash: delf_hash(&local, &global), stamp: None };
                 return by_content(Some(origin), &|| {
@@ -103,30 +118,35 @@ impl<'a> Resolver<'a> {
             }
             Entry::Path(path) => {
                 let file = OpenFile::new(path)?;
-                let stamp = file.stamp().map(|stamp| stamp.map(|part| part ^ camera));
+                let stamp = self.stamp(&file, role);
                 if let Some(found) = stamp.as_ref().and_then(by_stamp) {
                     return Ok(found);
                 }
+                check_header(&file)?;
                 bytes = file.read()?;
                 encoded = Source::Encoded(&bytes).into();
                 (&encoded, stamp)
             }
         };
-        by_content(Some(Origin { hash: content_hash(image) ^ u128::from(camera), stamp }), &|| {
-            self.engine.summarised(self.features(workers, image)?.into(), None)
+        by_content(Some(Origin { hash: content_hash(image) ^ u128::from(self.salt(role)), stamp }), &|| {
+            self.engine.summarised(self.extract(workers, image, role)?.into(), None)
         })
     }
 
-    fn features(&self, workers: Workers, image: &Image) -> Result<Features> {
+    fn extract(&self, workers: Workers, image: &Image, role: Role) -> Result<Features> {
         match image.source {
             Source::Encoded(bytes) if Features::is_file(bytes) => {
                 let as_it_is = image.region.is_none() && image.quarter_turns == 0;
                 ensure!(as_it_is, Argument, "a features file cannot take a region or a rotation");
+                let _claim = crate::memory::claim(2 * bytes.len(), "the features")?;
                 Features::from_bytes(bytes)
             }
             _ => {
-                let foreground =
-                    self.camera.as_ref().map(|camera| camera.view(self.engine.cpu, image)).transpose()?;
+                let foreground = self
+                    .camera
+                    .as_ref()
+                    .map(|camera| camera.view(self.engine.cpu, image, role))
+                    .transpose()?;
                 self.engine.extract_image(workers, image, foreground.flatten().as_ref())
             }
         }

@@ -1,5 +1,7 @@
 //! The extraction settings that a gallery carries, and the engine that they make.
 
+use std::path::PathBuf;
+
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
@@ -8,7 +10,7 @@ use super::config::invalid;
 use super::{Config, Engine, Profile, load};
 use crate::describe::{Codebook, PoolingOptions};
 use crate::error::{Result, ensure, error};
-use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
+use crate::extract::{DenseOptions, HubName, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::gallery::Setup;
 
 const VERSION: u32 = 1;
@@ -62,7 +64,6 @@ impl Settings {
     fn table_of(config: &Config) -> Result<Table> {
         let Config { profile, extract, mut dense, mut network, onnx, pooling, .. } = config.clone();
         (dense.attention, network.cache_dir) = (None, None);
-        network.model = network.model.canonicalize().unwrap_or(network.model);
         Table::try_from(Self { version: VERSION, profile, extract, dense, network, onnx, pooling })
             .map_err(invalid)
     }
@@ -91,8 +92,18 @@ impl Engine {
         let stored =
             Table::try_from(table.clone().try_into::<Settings>().map_err(unreadable)?).map_err(invalid)?;
         table.remove("version");
+        let recorded =
+            table.get("network").and_then(|network| network.get("model")?.as_str()).map(PathBuf::from);
         Config::overlay(&mut table, keys);
-        let config = Config::from_table(table)?;
+        let mut config = Config::from_table(table)?;
+        // A name without a revision means the one that the gallery was made with.
+        let is_named = |model: &PathBuf| {
+            HubName::of(model)
+                .is_some_and(|name| config.network.model == std::path::Path::new(name.repository))
+        };
+        if let Some(model) = recorded.filter(is_named) {
+            config.network.model = model;
+        }
         if let Some((key, ours, theirs)) = difference(&stored, &Settings::table_of(&config)?) {
             return Err(error!(
                 Config,

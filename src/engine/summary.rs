@@ -9,7 +9,8 @@ use super::{Config, Engine, Entry, Files};
 use crate::describe::{Summariser, SummaryOptions, Whiten};
 use crate::error::{Result, ensure, error};
 use crate::features::Features;
-use crate::rank::{RerankOptions, VERIFIED_ABOVE, members};
+use crate::image::Role;
+use crate::rank::{RerankOptions, members};
 
 /// Of more images, runs of neighbours are taken at even steps, since neighbours tend to share a label.
 const MAX_IMAGES: usize = 4000;
@@ -81,7 +82,9 @@ impl Engine {
             fault.unwrap_or_default()
         );
         ensure!(boxes.len() <= 1000, Limit, "{} boxes are past the limit of 1000", boxes.len());
-        self.pool.run(|workers| self.summarised(Resolver::new(self).query(workers, entry)?, Some(boxes)))
+        self.pool.run(|workers| {
+            self.summarised(Resolver::new(self).features(workers, entry, Role::Gallery)?, Some(boxes))
+        })
     }
 
     /// A row for each word of the aggregation.
@@ -122,7 +125,7 @@ impl Engine {
         let plain =
             Self::with_files(config, Files { codebook: self.inner_codebook.clone(), ..self.files.clone() })?;
         let chosen: Vec<_> = sample.iter().map(|&index| entries[index].clone()).collect();
-        let features = plain.extract_all(&chosen, || progress(sample.len()))?;
+        let features = plain.extract_all(&chosen, Role::Gallery, || progress(sample.len()))?;
         let images: Vec<_> = features.iter().map(Arc::as_ref).collect();
         let richest = images
             .iter()
@@ -147,7 +150,7 @@ impl Engine {
         let rows = self.rerank(&entries, &entries, PARTNERS + 1)?.into_iter().enumerate();
         let of_row = |(own, hits): (usize, Vec<crate::Hit>)| {
             hits.into_iter()
-                .filter(move |hit| hit.index != own && hit.similarity > VERIFIED_ABOVE)
+                .filter(move |hit| hit.index != own && hit.is_verified())
                 .map(move |hit| [own, hit.index])
         };
         Ok(rows.flat_map(of_row).collect())

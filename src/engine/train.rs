@@ -2,13 +2,16 @@
 
 use std::path::Path;
 
-use super::{Engine, load};
+use super::readable::{Placed, with_readable};
+use super::resolve::Resolver;
+use super::{Engine, Entry, load};
 use crate::describe::{Codebook, Projection, Scatter, Vocabulary};
 use crate::error::{Result, check_range, ensure};
 use crate::features::SIFT_DIMENSIONS;
 use crate::image::{Image, Source};
 use crate::matching::mirror_code;
 use crate::simd::Codes;
+use crate::workers::Workers;
 
 /// A projection needs many times more descriptors than it has dimensions.
 const MIN_DESCRIPTORS: usize = 2000;
@@ -29,7 +32,7 @@ impl Engine {
         check_range("words", words, 2..=1 << 16)?;
         let images = sample(images, MAX_IMAGES);
         let done = || progress(2 * images.len());
-        self.pool.run(|workers| {
+        self.on_sample(&images, |workers| {
             let mut scatter = Scatter::new(&[], &[]);
             for batch in images.chunks(BATCH) {
                 let of_image = |&(index, path): &(usize, &Path)| {
@@ -49,6 +52,7 @@ impl Engine {
                 read(index, path, |image| self.sift.training_codes(image, &projection)).inspect(|_| done())
             })?;
             // Mirror images double the variety, and keep the vocabulary from fitting these images too closely.
+            let _claim = crate::memory::claim(8 * count * (SIFT_DIMENSIONS + 8), "the vocabulary")?;
             let mut descriptors = Codes::with_capacity(SIFT_DIMENSIONS, 2 * count);
             for code in parts.iter().flat_map(Codes::rows) {
                 descriptors.push(code);
@@ -56,6 +60,19 @@ impl Engine {
             }
             Ok(Codebook::file_of(&projection, &Vocabulary::learn(self.cpu, workers, &descriptors, words / 2)))
         })
+    }
+}
+
+impl Engine {
+    /// Runs a job on a sample of images, once all of them are found readable.
+    pub(super) fn on_sample<T: Send>(
+        &self,
+        images: &[(usize, &Path)],
+        job: impl FnOnce(Workers) -> Result<T> + Send,
+    ) -> Result<T> {
+        let entries: Vec<_> = images.iter().map(|&(index, path)| (index, Entry::Path(path))).collect();
+        let placed = entries.iter().map(|(index, entry)| Placed { array: "images", index: *index, entry });
+        self.pool.run(|workers| with_readable(workers, &Resolver::new(self), placed, |_| job(workers)))
     }
 }
 

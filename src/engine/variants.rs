@@ -73,7 +73,7 @@ impl Engine {
             });
         }
         Ok(self
-            .extract_all(entries, progress)?
+            .extract_all(entries, crate::image::Role::Gallery, progress)?
             .into_iter()
             .map(|features| Variants { features, globals: Vec::new() })
             .collect())

@@ -41,7 +41,7 @@ impl Engine {
                 harvest.globals(self.dense.pooler())?.into_iter().map(|global| global.insert_axis(Axis(0)));
             Ok((rows.slice(s![..;step, ..]).to_owned(), globals.collect::<Vec<_>>()))
         };
-        let parts = self.pool.run(|workers| {
+        let parts = self.on_sample(&images, |workers| {
             workers.try_map(&images, |&(index, path)| {
                 read(index, path, |image| describe(workers.within(images.len()), image))
                     .inspect(|_| progress(images.len()))
@@ -66,6 +66,7 @@ impl Engine {
 /// `None` where there are no rows, or no dimensions are wanted.
 fn fit(parts: Vec<Array2<f32>>, options: PcaOptions) -> Result<Option<Pca>> {
     let views: Vec<_> = parts.iter().map(|part| part.view()).filter(|part| !part.is_empty()).collect();
+    let _claim = crate::memory::claim(views.iter().map(|part| 4 * part.len()).sum(), "the descriptors")?;
     let (Ok(mut rows), 1..) = (ndarray::concatenate(Axis(0), &views), options.dimensions) else {
         return Ok(None);
     };

@@ -37,11 +37,24 @@ pub struct Grade {
     pub mp: [f64; 3],
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Grades {
-    pub easy: Grade,
-    pub medium: Grade,
-    pub hard: Grade,
+/// Which images of a query count as positives. Its other easy or hard images are ignored, as its junk is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Easy,
+    Medium,
+    Hard,
+}
+
+impl Query {
+    /// The positives under a protocol, and the images that it ignores.
+    pub fn split(&self, protocol: Protocol) -> [HashSet<usize>; 2] {
+        let (mut positives, mut ignored) = (HashSet::new(), HashSet::from_iter(self.junk.iter().copied()));
+        for (images, ignored_by) in [(&self.easy, Protocol::Hard), (&self.hard, Protocol::Easy)] {
+            if protocol == ignored_by { &mut ignored } else { &mut positives }.extend(images);
+        }
+        ignored.retain(|image| !positives.contains(image));
+        [positives, ignored]
+    }
 }
 
 impl GroundTruth {
@@ -67,7 +80,7 @@ impl GroundTruth {
     }
 
     /// `rankings` has, for each query, indices into `imlist`, best first. Indices past its end are distractors.
-    pub fn grade(&self, rankings: &[Vec<usize>]) -> Result<Grades> {
+    pub fn grade(&self, protocol: Protocol, rankings: &[Vec<usize>]) -> Result<Grade> {
         let (given, queries) = (rankings.len(), self.gnd.len());
         ensure!(given == queries, Argument, "there are {given} rankings for {queries} queries");
         for (query, ranking) in rankings.iter().enumerate() {
@@ -80,27 +93,20 @@ impl GroundTruth {
                 repeated.unwrap_or(&0)
             );
         }
-        let grade = |with_easy: bool, with_hard: bool| {
-            let judge = |(query, ranking): (&Query, &Vec<usize>)| {
-                let (mut positives, mut ignored) =
-                    (HashSet::new(), HashSet::from_iter(query.junk.iter().copied()));
-                for (counts, images) in [(with_easy, &query.easy), (with_hard, &query.hard)] {
-                    if counts { &mut positives } else { &mut ignored }.extend(images);
-                }
-                (!positives.is_empty()).then(|| judge(ranking, &positives, &ignored))
-            };
-            let all: Vec<_> = self.gnd.iter().zip(rankings).filter_map(judge).collect();
-            let mean = |sum: f64| (sum + 0.0) / all.len().max(1) as f64;
-            let mp = [0, 1, 2].map(|depth| mean(all.iter().map(|(_, precisions)| precisions[depth]).sum()));
-            Grade { queries: all.len(), map: mean(all.iter().map(|(average, _)| average).sum()), mp }
+        let judge = |(query, ranking): (&Query, &Vec<usize>)| {
+            let [positives, ignored] = query.split(protocol);
+            (!positives.is_empty()).then(|| judge(ranking, &positives, &ignored))
         };
-        Ok(Grades { easy: grade(true, false), medium: grade(true, true), hard: grade(false, true) })
+        let all: Vec<_> = self.gnd.iter().zip(rankings).filter_map(judge).collect();
+        let mean = |sum: f64| (sum + 0.0) / all.len().max(1) as f64;
+        let mp = [0, 1, 2].map(|depth| mean(all.iter().map(|(_, precisions)| precisions[depth]).sum()));
+        Ok(Grade { queries: all.len(), map: mean(all.iter().map(|(average, _)| average).sum()), mp })
     }
 }
 
 /// The average precision by trapezoids, and the precision at each depth, which stops at the last positive.
 fn judge(ranking: &[usize], positives: &HashSet<usize>, ignored: &HashSet<usize>) -> (f64, [f64; 3]) {
-    let counted = ranking.iter().filter(|index| positives.contains(index) || !ignored.contains(index));
+    let counted = ranking.iter().filter(|index| !ignored.contains(index));
     let ranks: Vec<_> =
         counted.enumerate().filter(|(_, index)| positives.contains(index)).map(|(rank, _)| rank).collect();
     let trapezoid = |(found, &rank): (usize, &usize)| {

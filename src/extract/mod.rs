@@ -8,10 +8,9 @@ mod weights;
 
 pub(crate) use dense::{Dense, Reduction};
 pub use dense::{DenseOptions, Layer, ReceptiveField};
+pub(crate) use network::HubName;
 pub use network::{Constant, Layout, NetworkOptions, OnnxOptions, Precision};
 #[cfg(feature = "network")]
-pub(crate) use network::{Network, apart, last_stage};
+pub(crate) use network::{ModelFile, Network, apart, last_stage};
 pub(crate) use sift::Sift;
 pub use sift::SiftOptions;
-#[cfg(feature = "hub")]
-pub(crate) use weights::Weights;

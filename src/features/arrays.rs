@@ -5,6 +5,7 @@ use super::{
 };
 use crate::error::{Result, ensure};
 use crate::image::Extent;
+use crate::memory;
 use crate::simd::Codes;
 
 /// No image is this large, and squares of larger coordinates lose their precision.
@@ -98,6 +99,8 @@ impl Features {
             "descriptors do not hold one row for each of {count} points"
         );
         check_finite("global", arrays.global, 1)?;
+        let _claim =
+            memory::claim(count * (5 * dimensions + 32) + size_of_val(arrays.global), "the features")?;
         let dimensions = dimensions.max(8 * usize::from(dimensions == 0));
         let (family, codes) = match arrays.descriptors {
             Descriptors::Float { values, .. } => {

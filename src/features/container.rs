@@ -7,6 +7,7 @@ use bytemuck::Pod;
 use twox_hash::XxHash3_64;
 
 use crate::error::{Error, Result, ensure, error};
+use crate::memory;
 
 #[cfg(target_endian = "big")]
 compile_error!("stored formats are read as they lie in memory, which must be little-endian");
@@ -65,25 +66,30 @@ impl Container {
             .concat()
     }
 
-    /// Checks the frame and gives the body. The checksum is left to [`Reader::finish`], so that a size
-    /// past a limit is named as such.
-    pub fn open<'a>(&'a self, bytes: &'a [u8]) -> Result<Reader<'a>> {
+    /// Checks the first bytes of a file that has `given` in all, and gives its version.
+    pub fn check_header(&self, head: &[u8], given: u64) -> Result<u32> {
         let name = self.name;
-        ensure!(self.magic.starts_with(&bytes[..bytes.len().min(8)]), Format, "not a {name} file");
-        ensure!(bytes.len() >= HEADER_BYTES + CHECKSUM_BYTES, Format, "the {name} file is truncated");
-        let (sealed, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
-        let checksum = bytemuck::pod_read_unaligned(checksum);
-        let mut reader =
-            Reader { container: self, version: 0, sealed, checksum, rest: &sealed[self.magic.len()..] };
-        let (version, length) = (reader.one::<u32>()?, reader.one::<u64>()?);
-        let (newest, given) = (self.version, bytes.len() as u64);
+        ensure!(self.magic.starts_with(&head[..head.len().min(8)]), Format, "not a {name} file");
+        ensure!(head.len() >= HEADER_BYTES + CHECKSUM_BYTES, Format, "the {name} file is truncated");
+        let version: u32 = bytemuck::pod_read_unaligned(&head[8..12]);
+        let length: u64 = bytemuck::pod_read_unaligned(&head[12..HEADER_BYTES]);
+        let newest = self.version;
         ensure!(
             version <= newest,
             Format,
             "the {name} file has version {version}, newer than this library's {newest}"
         );
         ensure!(given >= length, Format, "the {name} file is truncated: it has {given} of {length} bytes");
-        Ok(Reader { version, ..reader })
+        Ok(version)
+    }
+
+    /// Checks the frame and gives the body. The checksum is left to [`Reader::finish`], so that a size
+    /// past a limit is named as such.
+    pub fn open<'a>(&'a self, bytes: &'a [u8]) -> Result<Reader<'a>> {
+        let version = self.check_header(bytes, bytes.len() as u64)?;
+        let (sealed, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
+        let checksum = bytemuck::pod_read_unaligned(checksum);
+        Ok(Reader { container: self, version, sealed, checksum, rest: &sealed[HEADER_BYTES..] })
     }
 }
 
@@ -128,7 +134,9 @@ impl<'a> Reader<'a> {
     }
 
     pub fn many<T: Pod>(&mut self, count: usize) -> Result<Vec<T>> {
-        self.take(count.saturating_mul(size_of::<T>())).map(bytemuck::pod_collect_to_vec)
+        let bytes = self.take(count.saturating_mul(size_of::<T>()))?;
+        let _claim = memory::claim_if_large(2 * bytes.len(), "the file's content")?;
+        Ok(bytemuck::pod_collect_to_vec(bytes))
     }
 
     pub fn count(&mut self) -> Result<usize> {

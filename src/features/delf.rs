@@ -75,6 +75,7 @@ impl Datum {
 impl Features {
     /// From the bytes of a `.delf` or `.delg_local` file, and those of a `.delg_global` file or none.
     pub fn from_delf(local: &[u8], global: &[u8]) -> Result<Self> {
+        let _claim = crate::memory::claim(4 * (local.len() + global.len()), "the features")?;
         let mut features = read_features(local)?;
         let (mut points, mut values, mut dimensions) = (Vec::with_capacity(features.len()), Vec::new(), None);
         for (index, feature) in features.iter_mut().enumerate() {

@@ -14,7 +14,12 @@ const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", v
 impl Features {
     /// Whether `bytes` begin as a features file does.
     pub(crate) fn is_file(bytes: &[u8]) -> bool {
-        bytes.starts_with(&FILE.magic[..4])
+        bytes.len() >= 4 && FILE.magic.starts_with(&bytes[..bytes.len().min(FILE.magic.len())])
+    }
+
+    /// Refuses a file of this length, by its first bytes, if it is truncated or newer than the library.
+    pub(crate) fn check_header(head: &[u8], length: u64) -> Result<()> {
+        FILE.check_header(head, length).map(drop)
     }
 
     /// Checks that `bytes` are a whole features file, without reading the features.

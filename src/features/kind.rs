@@ -23,6 +23,25 @@ pub(crate) struct Space {
     pub weights: u64,
 }
 
+impl Space {
+    /// The bits that mark a hash as that of an ONNX file and of the weights beside it.
+    const MARK: u64 = 0xE7DA << 24;
+    const MARK_BITS: u64 = 0xFFFF << 24;
+
+    /// The hash of an ONNX file with weights beside it, from that of the file alone and that of everything. Its
+    /// top bits are the file's, since stored data may name such a network by the file alone.
+    #[cfg(feature = "network")]
+    pub fn with_external_weights(file: u64, whole: u64) -> u64 {
+        file >> 40 << 40 | Self::MARK | whole >> 40
+    }
+
+    /// Whether two hashes of weights can be of one network.
+    pub fn is_same_network(a: u64, b: u64) -> bool {
+        let is_marked = |hash: u64| hash & Self::MARK_BITS == Self::MARK;
+        a == b || a >> 40 == b >> 40 && is_marked(a) != is_marked(b)
+    }
+}
+
 /// Galleries store it as it lies in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -103,7 +122,8 @@ impl Kind {
             "{self} cannot be compared with {other}"
         );
         if self.flags & other.flags & HAS_SPACE != 0 {
-            let same_weights = agree(self.space.weights, other.space.weights);
+            let (ours, theirs) = (self.space.weights, other.space.weights);
+            let same_weights = ours == 0 || theirs == 0 || Space::is_same_network(ours, theirs);
             let different = if same_weights { "codebooks" } else { "networks" };
             ensure!(
                 same_weights && self.space.codebook == other.space.codebook,

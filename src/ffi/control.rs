@@ -28,9 +28,9 @@ pub unsafe extern "C" fn hz_interrupt_set(seconds: f64, cancel: *const c_int) ->
     })
 }
 
-/// Tells a handle what its fixed camera always sees. From then on, images of that size get no features where
+/// Tells a handle what its fixed camera always sees. From then on, images of that shape get no features where
 /// they show the background, a frame of the empty scene, or where the mask is black. Both are entries with
-/// pixels, and either may be NULL. It may be called again at any time.
+/// pixels, and either may be NULL. A query of another shape is then an error. It may be called again at any time.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_camera_set(
     handle: *const c_void,

@@ -181,5 +181,6 @@ pub(super) unsafe fn entries<'a>(
     array: &[*const c_void],
 ) -> Result<Vec<Entry<'a>>> {
     let read = |(index, &start)| unsafe { entry(engine, format_args!("{name}[{index}]"), start) };
+    let _claim = crate::memory::claim_if_large(2 * array.len() * size_of::<Entry>(), "the entries")?;
     array.iter().enumerate().map(read).collect()
 }

@@ -149,7 +149,13 @@ pub unsafe extern "C" fn hz_batch_extract(
         let (engine, count) = (engine(handle)?, arguments::count("count", count)?);
         let (batch, out) =
             (entries(engine, "batch", slice("batch", batch, count)?)?, array("out", out, count)?);
-        fill(out, engine.extract_all(&batch, || {})?.into_iter().map(hz_features::give));
+        fill(
+            out,
+            engine
+                .extract_all(&batch, crate::image::Role::Gallery, || {})?
+                .into_iter()
+                .map(hz_features::give),
+        );
         Ok(())
     })
 }
@@ -173,6 +179,7 @@ pub unsafe extern "C" fn hz_features_load(
 ) -> c_int {
     boundary(|| unsafe {
         let (bytes, out) = (slice("bytes", bytes.cast(), size)?, pointer("out", out)?);
+        let _claim = crate::memory::claim(2 * bytes.len(), "the features")?;
         out.write(hz_features::give(Features::from_bytes(bytes)?));
         Ok(())
     })
@@ -214,7 +221,9 @@ pub unsafe extern "C" fn hz_features_serialize(
     size: *mut usize,
 ) -> c_int {
     boundary(|| unsafe {
-        let (bytes, size) = (hz_features::open("features", features)?.to_bytes(), pointer("size", size)?);
+        let (features, size) = (hz_features::open("features", features)?, pointer("size", size)?);
+        let _claim = crate::memory::claim_if_large(2 * features.bytes(), "the file")?;
+        let bytes = features.to_bytes();
         if !buffer.is_null() {
             ensure!(
                 capacity >= bytes.len(),

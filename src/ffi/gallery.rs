@@ -179,11 +179,18 @@ pub unsafe extern "C" fn hz_gallery_count(gallery: *const hz_gallery, count: *mu
     })
 }
 
+/// Rewrites a gallery file without the space that removed entries left in it. It needs free space of twice the size
+/// that remains.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_gallery_vacuum(gallery: *const hz_gallery) -> c_int {
+    boundary(|| unsafe { open(gallery)?.vacuum() })
+}
+
 /// Gives every id and label as one row, in the order of enrolment. Free it with hz_hits_free.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_list(gallery: *const hz_gallery, out: *mut *mut hz_hits) -> c_int {
     boundary(|| unsafe {
-        pointer("out", out)?.write(hz_hits::of_items(open(gallery)?.items()?));
+        pointer("out", out)?.write(hz_hits::of_items(open(gallery)?.items()?)?);
         Ok(())
     })
 }
@@ -201,7 +208,7 @@ pub unsafe extern "C" fn hz_gallery_search(
     boundary(|| unsafe {
         let (gallery, out, top_k) = (open(gallery)?, pointer("out", out)?, arguments::count("top_k", top_k)?);
         let queries = slice("queries", queries, arguments::count("query_count", query_count)?)?;
-        out.write(hz_hits::of(gallery.search(&entries(gallery.engine(), "query", queries)?, top_k)?));
+        out.write(hz_hits::of(gallery.search(&entries(gallery.engine(), "query", queries)?, top_k)?)?);
         Ok(())
     })
 }

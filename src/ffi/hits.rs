@@ -7,7 +7,9 @@ use std::sync::Arc;
 use libc::{c_char, c_int};
 
 use crate::engine::Found;
+use crate::error::Result;
 use crate::gallery::Item;
+use crate::memory;
 use crate::rank::Hit;
 
 /// One entry of a gallery. The figures are those of hz_result, and 0 in a list.
@@ -41,7 +43,10 @@ struct OwnedHits {
 }
 
 impl hz_hits {
-    pub(super) fn of(rows: Vec<Vec<Found>>) -> *mut Self {
+    pub(super) fn of(rows: Vec<Vec<Found>>) -> Result<*mut Self> {
+        let bytes =
+            |Found { item, .. }: &Found| 192 + item.id.len() + item.label.as_ref().map_or(0, Vec::len);
+        let _claim = memory::claim_if_large(rows.iter().flatten().map(bytes).sum(), "the results")?;
         let (count, mut texts) = (rows.iter().map(Vec::len).max().unwrap_or(0), Vec::new());
         let mut keep = |text: &Vec<u8>| {
             texts.push(CString::new(text.clone()).unwrap_or_default());
@@ -57,10 +62,10 @@ impl hz_hits {
             hits.extend(row.iter().map(hit).chain(std::iter::repeat(padding)).take(count));
         }
         let rows = Self { rows: rows.len() as c_int, count: count as c_int, hits: hits.as_ptr() };
-        Box::into_raw(Box::new(OwnedHits { rows, hits, texts })).cast()
+        Ok(Box::into_raw(Box::new(OwnedHits { rows, hits, texts })).cast())
     }
 
-    pub(super) fn of_items(items: Vec<Arc<Item>>) -> *mut Self {
+    pub(super) fn of_items(items: Vec<Arc<Item>>) -> Result<*mut Self> {
         let hit = Hit { index: 0, similarity: 0.0, score: 0.0, inliers: 0 };
         Self::of(vec![items.into_iter().map(|item| Found { item, hit }).collect()])
     }

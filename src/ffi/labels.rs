@@ -30,6 +30,8 @@ pub unsafe extern "C" fn hz_gallery_recognize(
         let (gallery, out) = (open(gallery)?, pointer("out", out)?);
         let queries = slice("queries", queries, arguments::count("query_count", query_count)?)?;
         let answers = gallery.recognise(&entries(gallery.engine(), "query", queries)?)?;
+        let rows = answers.iter().map(|answer| answer.iter().map(|answer| answer.found.clone()).collect());
+        out.write(hz_hits::of(rows.collect())?);
         fill_optional(
             confidences,
             answers.iter().map(|answer| answer.as_ref().map_or(0.0, |answer| answer.confidence)),
@@ -38,12 +40,6 @@ pub unsafe extern "C" fn hz_gallery_recognize(
             credibilities,
             answers.iter().map(|answer| answer.as_ref().map_or(0.0, |answer| answer.credibility)),
         );
-        out.write(hz_hits::of(
-            answers
-                .into_iter()
-                .map(|answer| answer.into_iter().map(|answer| answer.found).collect())
-                .collect(),
-        ));
         Ok(())
     })
 }
@@ -64,7 +60,7 @@ pub unsafe extern "C" fn hz_gallery_assess(
             let [x1, y1, x2, y2] = object.unwrap_or([f32::NAN; 4]);
             [is_outlier.into(), duplicates.first().map_or(-1.0, |&place| place as f32), x1, y1, x2, y2]
         };
-        list.write(hz_hits::of_items(items));
+        list.write(hz_hits::of_items(items)?);
         out.write(hz_matrix::of(Array2::from(found.into_iter().map(row).collect::<Vec<_>>())));
         Ok(())
     })

@@ -9,7 +9,7 @@ use super::arguments::{self, array, file_path, fill, pointer, slice};
 use super::error::boundary;
 use super::object::Object;
 use crate::describe::{Pca, PcaOptions, Whitening};
-use crate::engine::{NewFile, import_pca, load};
+use crate::engine::{FileKind, NewFile, import_pca, load};
 use crate::error::{Result, ensure};
 use crate::features::check_finite;
 
@@ -39,6 +39,7 @@ unsafe fn matrix<'a>(rows: *const f32, count: c_int, length: usize) -> Result<Ar
     let count = arguments::count("count", count)?;
     let values = unsafe { slice("rows", rows, count.saturating_mul(length)) }?;
     check_finite("rows", values, length)?;
+    drop(crate::memory::claim(size_of_val(values), "a copy of the rows")?);
     Ok(ArrayView2::from_shape((count, length), values).expect("the length is the product"))
 }
 
@@ -150,7 +151,7 @@ pub unsafe extern "C" fn hz_pca_save(
         let (local, global) =
             (hz_pca::optional("local", local)?.cloned(), hz_pca::optional("global", global)?.cloned());
         ensure!(local.is_some() || global.is_some(), Argument, "local and global are both NULL");
-        NewFile::codebook(file_path("path", path)?)?
+        NewFile::new(file_path("path", path)?, FileKind::Codebook)?
             .commit(&Whitening { local, global, network: None }.to_bytes())
     })
 }

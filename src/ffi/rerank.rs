@@ -25,6 +25,13 @@ pub struct hz_result {
     pub inliers: c_int,
 }
 
+/// 1 if the result, hit or pair that has this similarity and so many inliers is verified: the same object. Otherwise 0,
+/// as under shortlist = 0, where a similarity is only a score.
+#[unsafe(no_mangle)]
+pub extern "C" fn hz_is_verified(similarity: f32, inliers: c_int) -> c_int {
+    crate::rank::is_verified(similarity, inliers.max(0) as usize).into()
+}
+
 /// Exactly `top_k` results.
 pub(super) fn padded(hits: &[Hit], top_k: usize) -> impl Iterator<Item = hz_result> {
     let result = |&Hit { index, similarity, score, inliers }: &Hit| hz_result {

@@ -13,7 +13,7 @@ use super::matrix::{hz_matrix, rows};
 use super::object::Object;
 use super::pca::hz_pca;
 use crate::describe::Pca;
-use crate::engine::{NewFile, number_labels, pairs_within};
+use crate::engine::{FileKind, NewFile, number_labels, pairs_within};
 use crate::error::{Result, ensure};
 
 unsafe fn corners<'a>(boxes: *const f32, count: c_int) -> Result<&'a [[f32; 4]]> {
@@ -74,7 +74,7 @@ pub unsafe extern "C" fn hz_codebook_learn(
         let (engine, count, file) = (
             engine(handle)?,
             arguments::count("count", count)?,
-            NewFile::codebook(file_path("path", path)?)?,
+            NewFile::new(file_path("path", path)?, FileKind::Codebook)?,
         );
         file.commit(&engine.learn_summary(
             &entries(engine, "batch", slice("batch", batch, count)?)?,

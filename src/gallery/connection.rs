@@ -2,24 +2,32 @@
 //!
 //! Between calls the library holds nothing of SQLite's, so a process may fork, and the log of the last
 //! writer has been folded into the one file.
+//!
+//! A user who may not write the gallery must make no file beside it, since its owner could neither write nor
+//! remove that. Such a reader holds SQLite's shared lock, under which a log cannot vanish. It reads through the log
+//! if there is one. Otherwise it reads the file alone, which is whole for as long as no log has appeared.
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use rusqlite::{ErrorCode, OpenFlags};
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{ErrorCode, MAIN_DB, OpenFlags};
 
-use crate::error::{Error, Result, ensure, error};
+use super::{lock, log};
+use crate::error::{Error, ErrorKind, Result, ensure, error};
 use crate::process::PerProcess;
 
 /// "HZGA", as SQLite's application id.
 pub(super) const APPLICATION: i32 = 0x485A_4741;
 pub(super) const VERSION: i32 = 1;
-pub(super) const NO_DATABASE: &str = "the file is not a database";
 /// How long a call waits for another writer.
 const PATIENCE: Duration = Duration::from_secs(60);
+/// A log that another user is just making or recovering cannot be used for a moment, so opening is tried again.
+const ATTEMPTS: u32 = 12;
+const PAUSE: Duration = Duration::from_millis(2);
 
 /// This process's open connections; `None` if it inherited some, whose locks SQLite believes that it holds.
 static OPEN: LazyLock<PerProcess<Option<AtomicUsize>>> =
@@ -48,7 +56,22 @@ impl Drop for Counted {
 /// Fields drop in order.
 pub(super) struct Connection {
     database: rusqlite::Connection,
+    /// For a reader that may not write: the connection that holds its shared lock.
+    _lock: Option<Box<Self>>,
+    /// The gallery's path, if its file is read alone.
+    alone: Option<PathBuf>,
     _counted: Counted,
+}
+
+/// Whether a file is an SQLite database, be it a gallery or not, and whole or not.
+pub(crate) fn is_database(path: &Path) -> bool {
+    let begins_as_one = |connection: Connection| {
+        let version = connection.pragma_query_value(None, "schema_version", |row| row.get::<_, i64>(0));
+        version.err().and_then(|cause| cause.sqlite_error_code()) != Some(ErrorCode::NotADatabase)
+    };
+    // SQLite takes a file of one byte for an empty database.
+    path.metadata().is_ok_and(|file| file.is_file() && file.len() > 1)
+        && Connection::open_alone(path).is_ok_and(begins_as_one)
 }
 
 impl Connection {
@@ -57,41 +80,133 @@ impl Connection {
         Self::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)
     }
 
-    /// Inside a transaction that sees the gallery as it is now.
-    pub fn to_read(path: &Path) -> Result<Self> {
-        let begin = |connection: Self| connection.begin("BEGIN");
-        match Self::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE).and_then(begin) {
-            // A read-only folder or a full disk has no room for the log's index. With no log, the file is all.
-            Err(error) if error.kind() == crate::ErrorKind::Io && !has_log(path) => {
-                let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
-                Self::open(&immutable(path), flags).and_then(begin).map_err(|_| error)
-            }
-            result => result,
+    /// Runs a job inside a transaction that sees the gallery as it is now, and gives that transaction too.
+    pub fn read<T>(path: &Path, job: impl Fn(&Self) -> Result<T>) -> Result<(T, Self)> {
+        let mut connection = Self::to_read(path)?;
+        let mut result = job(&connection);
+        if connection.is_outdated() {
+            // The first connection stays open meanwhile, and its lock keeps the new log in place.
+            connection = Self::to_read(path)?;
+            result = job(&connection);
         }
+        Ok((result?, connection))
     }
 
-    /// Inside a transaction that is on the disk once it is committed.
-    pub fn to_write(path: &Path) -> Result<Self> {
+    /// Whether the file is read alone, and a writer has come since.
+    pub fn is_outdated(&self) -> bool {
+        self.alone.as_deref().is_some_and(log::exists)
+    }
+
+    fn to_read(path: &Path) -> Result<Self> {
         let connection = Self::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
-        connection.check()?;
+        if !connection.is_readonly(MAIN_DB)? {
+            match connection.begin_reading(path) {
+                // A read-only folder or a full disk has no room for the log's index.
+                Err(error) if error.kind() == ErrorKind::Io => {}
+                outcome => return outcome.map(|()| connection),
+            }
+        }
+        drop(connection);
+        let (lock, start) = (Self::open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?, Instant::now());
+        while !lock::try_shared(&lock) {
+            ensure!(
+                start.elapsed() < PATIENCE,
+                Io,
+                "another program has held the gallery file for {PATIENCE:?}"
+            );
+            std::thread::sleep(PAUSE);
+        }
+        let reader = patiently(|| {
+            let reader = match log::exists(path) {
+                true => Self::open_read_only(path, "readonly_shm=1")?,
+                false => Self::open_alone(path)?,
+            };
+            let begun = reader.begin_reading(path);
+            ensure!(!reader.is_outdated(), Io, "the gallery file changed while it was opened");
+            begun.map(|()| reader)
+        })?;
+        Ok(Self { _lock: Some(Box::new(lock)), ..reader })
+    }
+
+    /// With the log in use, and everything that is committed on the disk.
+    pub fn to_write(path: &Path) -> Result<Self> {
+        let connect = || Self::open(path, OpenFlags::SQLITE_OPEN_READ_WRITE);
+        patiently(|| {
+            let connection = connect()?;
+            if connection.is_readonly(MAIN_DB)? {
+                return Err(error!(Io, "the gallery file is read-only").general());
+            }
+            let begun = connection.begin_writing(path).map(|()| connection);
+            // A reader of an earlier release may have left files that the owner cannot write.
+            if begun.as_ref().is_err_and(|error| error.kind() == ErrorKind::Io)
+                && let Ok(unused) = connect()
+                && lock::try_exclusive(&unused)
+            {
+                log::remove_idle(path);
+            }
+            begun
+        })
+    }
+
+    fn begin_writing(&self, path: &Path) -> Result<()> {
+        self.begin_reading(path)?;
+        self.execute_batch("COMMIT")?;
         // The write-ahead log lets searches go on. If a reader is in the way of the change, the next writer makes it.
-        _ = connection.pragma_update(None, "journal_mode", "WAL");
-        connection.begin("PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; BEGIN IMMEDIATE")
+        _ = self.pragma_update(None, "journal_mode", "WAL");
+        self.execute_batch(
+            "PRAGMA synchronous = EXTRA; PRAGMA fullfsync = ON; PRAGMA secure_delete = ON; BEGIN IMMEDIATE",
+        )?;
+        log::share(path);
+        // The clock's row id says from which tick of the file on the log applies; see `check_log`.
+        let base = match log::exists(path) {
+            true => Self::tick_of_file(path),
+            false => Some(self.tick()?),
+        };
+        self.execute("UPDATE clock SET rowid = coalesce(?, rowid)", [base])?;
+        Ok(())
     }
 
-    fn open(path: &Path, flags: OpenFlags) -> Result<Self> {
-        let _counted = Counted::new()?;
-        let database = rusqlite::Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-        database.busy_timeout(PATIENCE)?;
-        Ok(Self { database, _counted })
+    fn begin_reading(&self, path: &Path) -> Result<()> {
+        let has_log = self.alone.is_none() && log::exists(path);
+        // Closing folds the log into the file, which must not happen before it is known to belong there.
+        self.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_log)?;
+        self.execute_batch("BEGIN")?;
+        if has_log {
+            self.check_log(path)?;
+        }
+        self.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+        self.check_version()?;
+        log::share(path);
+        Ok(())
     }
 
-    fn begin(self, statements: &str) -> Result<Self> {
-        self.execute_batch(statements)?;
-        self.check().map(|()| self)
+    /// Refuses a log that was written for another state of the file, as after a backup is copied over a gallery
+    /// whose writer was killed. SQLite would apply it, and corrupt the file.
+    fn check_log(&self, path: &Path) -> Result<()> {
+        let clock = self
+            .query_one("SELECT rowid, tick FROM clock", [], |row| Ok([row.get::<_, i64>(0)?, row.get(1)?]));
+        let ticks = match clock.map_err(Error::from) {
+            Err(error) if error.kind() != ErrorKind::Format => return Err(error),
+            clock => clock.ok().map(|[base, last]| base.max(1)..=last.max(1)),
+        };
+        // A file that cannot be read alone is in the middle of taking in this very log.
+        let belongs = || {
+            Self::tick_of_file(path)
+                .is_none_or(|own| ticks.as_ref().is_some_and(|ticks| ticks.contains(&own.max(1))))
+        };
+        // The first look may have met a page while it was written.
+        ensure!(
+            belongs() || belongs(),
+            Format,
+            "the log {:?} does not belong to this gallery file, and neither was changed. If the file was put back from a \
+             backup, delete that log and {:?}; otherwise put back the file that the log was written for",
+            log::beside(path, log::LOG),
+            log::beside(path, log::INDEX)
+        );
+        Ok(())
     }
 
-    fn check(&self) -> Result<()> {
+    fn check_version(&self) -> Result<()> {
         let read = |name| self.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         ensure!(
             read("application_id")? == APPLICATION,
@@ -106,22 +221,50 @@ impl Connection {
         );
         Ok(())
     }
+
+    /// The number that every commit raises.
+    pub fn tick(&self) -> Result<i64> {
+        Ok(self.query_one("SELECT tick FROM clock", [], |row| row.get(0))?)
+    }
+
+    /// The tick that the file shows without its log.
+    fn tick_of_file(path: &Path) -> Option<i64> {
+        Self::open_alone(path).and_then(|file| file.check_version().and_then(|()| file.tick())).ok()
+    }
+
+    fn open(path: &Path, flags: OpenFlags) -> Result<Self> {
+        let _counted = Counted::new()?;
+        let database = rusqlite::Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+        database.busy_timeout(PATIENCE)?;
+        Ok(Self { database, _lock: None, alone: None, _counted })
+    }
+
+    fn open_read_only(path: &Path, parameter: &str) -> Result<Self> {
+        let bytes = path.as_os_str().as_encoded_bytes();
+        let uri = format!(
+            "file:{}?{parameter}",
+            percent_encoding::percent_encode(bytes, percent_encoding::NON_ALPHANUMERIC)
+        );
+        Self::open(uri.as_ref(), OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI)
+    }
+
+    /// Reads the file with no lock and no log.
+    fn open_alone(path: &Path) -> Result<Self> {
+        Ok(Self { alone: Some(path.into()), ..Self::open_read_only(path, "immutable=1")? })
+    }
 }
 
-fn has_log(path: &Path) -> bool {
-    let beside =
-        |suffix| PathBuf::from([path.as_os_str(), suffix].into_iter().collect::<std::ffi::OsString>());
-    ["-wal", "-journal"]
-        .into_iter()
-        .any(|suffix| beside(suffix.as_ref()).metadata().is_ok_and(|log| log.len() > 0))
-}
-
-fn immutable(path: &Path) -> PathBuf {
-    let escaped = percent_encoding::percent_encode(
-        path.as_os_str().as_encoded_bytes(),
-        percent_encoding::NON_ALPHANUMERIC,
-    );
-    format!("file:{escaped}?immutable=1").into()
+/// Tries again, for a fraction of a second, while the error is one of the file system's that may pass.
+fn patiently(open: impl Fn() -> Result<Connection>) -> Result<Connection> {
+    for attempt in 1..ATTEMPTS {
+        match open() {
+            Err(error) if error.kind() == ErrorKind::Io && !error.is_general() => {
+                std::thread::sleep(attempt * PAUSE)
+            }
+            outcome => return outcome,
+        }
+    }
+    open()
 }
 
 impl Deref for Connection {
@@ -135,14 +278,18 @@ impl Deref for Connection {
 impl From<rusqlite::Error> for Error {
     fn from(cause: rusqlite::Error) -> Self {
         match cause.sqlite_error_code() {
-            Some(ErrorCode::NotADatabase) => error!(Format, "{NO_DATABASE}"),
+            Some(ErrorCode::OutOfMemory) => {
+                error!(Limit, "there is not enough memory for reading the gallery file")
+            }
             Some(ErrorCode::DatabaseBusy) => {
-                error!(Io, "another program has held the gallery file for {PATIENCE:?}")
+                error!(Io, "another program has held the gallery file for {PATIENCE:?}").general()
             }
             Some(ErrorCode::DiskFull) => error!(Io, "the disk is full"),
-            Some(ErrorCode::ReadOnly) => error!(Io, "the gallery file or its folder is read-only"),
+            Some(ErrorCode::ReadOnly) => {
+                error!(Io, "the gallery's folder, or its -wal or -shm file, is read-only for this user")
+            }
             Some(ErrorCode::SystemIoFailure) => error!(Io, "{cause}; the disk may be full"),
-            Some(ErrorCode::DatabaseCorrupt | ErrorCode::Unknown) | None => {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase | ErrorCode::Unknown) | None => {
                 error!(Format, "the gallery file is corrupt or truncated: {cause}")
             }
             Some(_) => error!(Io, "{cause}"),

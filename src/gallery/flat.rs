@@ -29,7 +29,13 @@ pub(crate) struct Export<'a> {
 }
 
 impl<'a> Export<'a> {
-    pub fn new(setup: &Setup, words: usize, view: &'a View) -> Self {
+    pub fn new(setup: &Setup, words: usize, view: &'a View) -> Result<Self> {
+        let tables = view
+            .snapshot
+            .records
+            .iter()
+            .map(|record| 256 + record.item.id.len() + 4 * record.global.len() + record.code.len());
+        let _claim = crate::memory::claim(2 * tables.sum::<usize>(), "the export")?;
         let mut first = Writer::default();
         [setup.settings.as_bytes(), &setup.codebook, &setup.attention]
             .into_iter()
@@ -47,11 +53,8 @@ impl<'a> Export<'a> {
             table.count(slots.len() / 2);
             head.extend([table.into_bytes().into(), signs.clone(), slots.clone(), starts.clone()]);
         }
-        Self {
-            view,
-            body_length: features_length + head.iter().map(|part| part.len() as u64).sum::<u64>(),
-            head,
-        }
+        let body_length = features_length + head.iter().map(|part| part.len() as u64).sum::<u64>();
+        Ok(Self { view, body_length, head })
     }
 
     pub fn length(&self) -> u64 {
@@ -86,6 +89,7 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
         let count = Some(file.count()?)
             .filter(|&count| count <= MAX_ENTRIES)
             .ok_or_else(|| file.corrupt("a segment is too long"))?;
+        let _claim = crate::memory::claim(512 * count, "the gallery's entries")?;
         let mut body = |length| Ok(Body::File(image.slice_ref(features.take(length)?)));
         let records =
             (key..key + count as i64).map(|key| Record::read(&mut file, key, &mut body).map(Arc::new));
@@ -99,5 +103,5 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
         key += count as i64;
     }
     file.finish()?;
-    Ok((setup, words, Snapshot::of(words, segments)))
+    Ok((setup, words, Snapshot::of(words, segments)?))
 }

@@ -6,7 +6,11 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use super::{Addition, Item, Provenance, Record, Snapshot, Store, View, check_additions, taken};
 use crate::error::{Result, error};
 use crate::features::Kind;
+use crate::memory;
 use crate::process::PerProcess;
+
+/// About what the tables take for an entry, while they grow.
+const ENTRY_BYTES: usize = 512;
 
 #[derive(Clone)]
 struct Entry {
@@ -55,13 +59,14 @@ pub(crate) struct Memory(PerProcess<Option<RwLock<State>>>);
 
 impl Memory {
     /// The snapshot's keys count from 0.
-    pub fn new(snapshot: Snapshot) -> Self {
+    pub fn new(snapshot: Snapshot) -> Result<Self> {
+        let _claim = memory::claim(ENTRY_BYTES * snapshot.records.len(), "the gallery's entries")?;
         let mut state = State::default();
         snapshot
             .records
             .iter()
             .for_each(|record| _ = state.insert(record.item.clone(), record.kind, Provenance::default()));
-        Self(PerProcess::new(Some(RwLock::new(State { snapshot: snapshot.into(), ..state }))))
+        Ok(Self(PerProcess::new(Some(RwLock::new(State { snapshot: snapshot.into(), ..state })))))
     }
 
     fn state(&self) -> Result<&RwLock<State>> {
@@ -89,6 +94,9 @@ impl Store for Memory {
         {
             return Err(taken(item));
         }
+        let _claim = memory::claim(ENTRY_BYTES * additions.len(), "the gallery's entries")?;
+        let no_room = |_| error!(Limit, "there is not enough memory for the gallery's entries");
+        state.entries.try_reserve(additions.len()).map_err(no_room)?;
         for addition in additions {
             let key = state.insert(addition.item.clone(), addition.features.kind(), addition.provenance);
             state.added.insert(key, addition.into());

@@ -6,6 +6,11 @@
 #[cfg(feature = "store")]
 mod connection;
 pub(crate) mod flat;
+#[cfg(feature = "store")]
+#[allow(unsafe_code)]
+mod lock;
+#[cfg(feature = "store")]
+mod log;
 mod memory;
 mod record;
 mod segment;
@@ -22,12 +27,13 @@ pub(crate) use record::{Addition, Provenance, Record};
 pub use record::{Item, MAX_TEXT_BYTES};
 pub(crate) use snapshot::Snapshot;
 #[cfg(feature = "store")]
-pub(crate) use sqlite::Sqlite;
+pub(crate) use {connection::is_database, sqlite::Sqlite};
 
 use crate::error::{Result, ensure};
 use crate::features::{Features, Kind};
 
 /// What a gallery needs in order to extract features as its own were: its settings, and the files that they name.
+#[derive(Clone)]
 pub(crate) struct Setup {
     pub settings: String,
     /// Empty for none.
@@ -49,18 +55,32 @@ pub(crate) trait Store: Send + Sync {
     fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<Known>>>;
     /// The entries as they are now, under a vocabulary of so many words.
     fn view(&self, words: usize) -> Result<View<'_>>;
+    /// Gives back the space of removed entries.
+    fn vacuum(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
-/// Reads the features file of the entry with a key.
-type Rows<'a> = Box<dyn Fn(i64) -> Result<Vec<u8>> + Send + Sync + 'a>;
+/// The features files that a database holds.
+trait Rows: Send + Sync {
+    /// The file of the entry with a key.
+    fn file(&self, key: i64) -> Result<Vec<u8>>;
+    /// Whether a writer may have changed what is read.
+    fn is_outdated(&self) -> bool;
+}
 
 /// A gallery at one moment, whatever happens to it afterwards.
 pub(crate) struct View<'a> {
     pub snapshot: Arc<Snapshot>,
-    rows: Option<Rows<'a>>,
+    rows: Option<Box<dyn Rows + 'a>>,
 }
 
 impl View<'_> {
+    /// Whether an error may be a writer's doing, so that a newer view is worth a try while this one is kept.
+    pub fn is_outdated(&self) -> bool {
+        self.rows.as_ref().is_some_and(|rows| rows.is_outdated())
+    }
+
     /// An entry's local features. Built-in ones may lack their signature.
     pub fn features(&self, record: &Record) -> Result<Arc<Features>> {
         match &record.body {
@@ -76,7 +96,7 @@ impl View<'_> {
             (record::Body::Held(features), _) => Ok(features.to_local_bytes().into()),
             (record::Body::File(bytes), _) => Ok(bytes.clone()),
             (record::Body::Row { .. }, rows) => {
-                rows.as_ref().expect("rows come from a database")(record.key).map(Into::into)
+                rows.as_ref().expect("rows come from a database").file(record.key).map(Into::into)
             }
         }
     }

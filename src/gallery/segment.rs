@@ -6,7 +6,9 @@ use bytes::Bytes;
 
 use super::Record;
 use crate::describe::asmk::{Probe, SECTORS};
+use crate::error::Result;
 use crate::features::Signature;
+use crate::memory;
 use crate::simd::{Cpu, dispatch};
 
 /// A place and a sector fill a u16. At this size, too, rewriting a segment after a removal and jumping to
@@ -16,6 +18,8 @@ pub(super) const MAX_ENTRIES: usize = (1 << 16) / SECTORS;
 const WORDS_AT_ONCE: usize = 1024;
 /// Postings whose terms are worked out side by side.
 const LANES: usize = 32;
+/// What a lack of memory is reported of.
+pub(super) const INDEX: &str = "the gallery's index";
 
 /// Postings are bytes, which need no alignment, so that a flat image is read where it lies.
 #[derive(Clone)]
@@ -31,7 +35,7 @@ pub(super) struct Segment {
 
 impl Segment {
     /// Of at most [`MAX_ENTRIES`]. Words past the vocabulary's are left out.
-    pub fn new(words: usize, entries: Vec<(Record, Signature)>) -> Self {
+    pub fn new(words: usize, entries: Vec<(Record, Signature)>) -> Result<Self> {
         let mut starts = vec![0u32; words + 1];
         for &word in entries.iter().flat_map(|(_, signature)| &signature.words) {
             if let Some(count) = starts.get_mut(usize::from(word) + 1) {
@@ -40,7 +44,7 @@ impl Segment {
         }
         (0..words).for_each(|word| starts[word + 1] += starts[word]);
         let (mut ends, mut done, count) = (starts.clone(), vec![0; entries.len()], starts[words] as usize);
-        let (mut signs, mut slots) = (vec![[0; 4]; count], vec![[0; 2]; count]);
+        let (mut signs, mut slots) = (memory::zeroed(count, INDEX)?, memory::zeroed(count, INDEX)?);
         for limit in (0..words).step_by(WORDS_AT_ONCE).map(|first| words.min(first + WORDS_AT_ONCE)) {
             for (place, ((_, signature), next)) in entries.iter().zip(&mut done).enumerate() {
                 while let Some(&word) = signature.words.get(*next).filter(|&&word| usize::from(word) < limit)
@@ -52,7 +56,7 @@ impl Segment {
                 }
             }
         }
-        Self::of(entries.into_iter().map(|(record, _)| Arc::new(record)).collect(), &starts, signs, slots)
+        Ok(Self::of(entries.into_iter().map(|(record, _)| Arc::new(record)).collect(), &starts, signs, slots))
     }
 
     fn of(records: Vec<Arc<Record>>, starts: &[u32], signs: Vec<[u8; 4]>, slots: Vec<[u8; 2]>) -> Self {
@@ -62,7 +66,7 @@ impl Segment {
     }
 
     /// One segment of the entries that `keep` accepts, which are at most [`MAX_ENTRIES`].
-    pub fn merged(words: usize, parts: &[&Self], keep: impl Fn(&Record) -> bool) -> Self {
+    pub fn merged(words: usize, parts: &[&Self], keep: impl Fn(&Record) -> bool) -> Result<Self> {
         let mut records = Vec::new();
         let mut renumber = |record: &Arc<Record>| {
             let place = keep(record).then_some(records.len())?;
@@ -73,7 +77,7 @@ impl Segment {
             parts.iter().map(|part| part.records.iter().map(&mut renumber).collect()).collect();
         let most = parts.iter().map(|part| part.slots.len() / 2).sum();
         let (mut starts, mut signs, mut slots) =
-            (vec![0], Vec::with_capacity(most), Vec::with_capacity(most));
+            (vec![0], memory::with_capacity(most, INDEX)?, memory::with_capacity(most, INDEX)?);
         for word in 0..words {
             for (part, places) in parts.iter().zip(&places) {
                 let (old_signs, old_slots) = part.list(word);
@@ -88,7 +92,7 @@ impl Segment {
             }
             starts.push(signs.len() as u32);
         }
-        Self::of(records, &starts, signs, slots)
+        Ok(Self::of(records, &starts, signs, slots))
     }
 
     /// A word's signs and slots; none where the starts are out of order, as only a forged image has them.

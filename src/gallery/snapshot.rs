@@ -4,13 +4,16 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Record;
-use super::segment::{MAX_ENTRIES, Segment};
+use super::segment::{INDEX, MAX_ENTRIES, Segment};
 use crate::describe::asmk::{Frequencies, Probe, Word};
 use crate::error::Result;
 use crate::features::{Kind, Signature};
+use crate::memory;
 use crate::rank::Candidates;
 use crate::simd::Cpu;
 use crate::workers::Workers;
+
+const ENTRIES_PER_CLAIM: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Snapshot {
@@ -22,8 +25,10 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn of(words: usize, segments: Vec<Arc<Segment>>) -> Self {
-        let records: Vec<_> = segments.iter().flat_map(|segment| segment.records.iter().cloned()).collect();
+    pub(super) fn of(words: usize, segments: Vec<Arc<Segment>>) -> Result<Self> {
+        let mut records =
+            memory::with_capacity(segments.iter().map(|segment| segment.records.len()).sum(), INDEX)?;
+        records.extend(segments.iter().flat_map(|segment| segment.records.iter().cloned()));
         let (mut kinds, mut counts) = (Vec::new(), vec![0u32; words]);
         for record in &records {
             if !kinds.contains(&record.kind) {
@@ -36,7 +41,7 @@ impl Snapshot {
                 .enumerate()
                 .for_each(|(word, count)| *count = count.saturating_add(segment.list(word).0.len() as u32));
         }
-        Self { frequencies: Frequencies { images: records.len(), counts }, records, segments, kinds }
+        Ok(Self { frequencies: Frequencies { images: records.len(), counts }, records, segments, kinds })
     }
 
     /// This snapshot's entries that `keep` accepts, and then the added ones. Segments that do not change are shared.
@@ -44,34 +49,44 @@ impl Snapshot {
         &self,
         words: usize,
         keep: impl Fn(&Record) -> bool,
-        mut added: impl Iterator<Item = Result<(Record, Signature)>>,
+        added: impl Iterator<Item = Result<(Record, Signature)>>,
     ) -> Result<Self> {
         let mut segments = Vec::new();
         for segment in &self.segments {
             let is_whole = segment.records.iter().all(|record| keep(record));
-            push(
-                words,
-                &mut segments,
-                if is_whole { segment.clone() } else { Segment::merged(words, &[segment], &keep).into() },
-            );
+            let kept =
+                if is_whole { segment.clone() } else { Segment::merged(words, &[segment], &keep)?.into() };
+            push(words, &mut segments, kept)?;
         }
-        loop {
-            let entries = added.by_ref().take(MAX_ENTRIES).collect::<Result<Vec<_>>>()?;
-            if entries.is_empty() {
-                return Ok(Self::of(words, segments));
+        let mut entries = Vec::new();
+        // A trial for each entry would slow the first search, so each stands for a run of entries of its size.
+        for (index, entry) in added.enumerate() {
+            let (record, signature) = entry?;
+            if index % ENTRIES_PER_CLAIM == 0 {
+                let bytes =
+                    256 + 7 * signature.words.len() + size_of_val(&*record.global) + record.code.len();
+                drop(memory::claim(ENTRIES_PER_CLAIM * bytes, INDEX)?);
             }
-            push(words, &mut segments, Segment::new(words, entries).into());
+            entries.push((record, signature));
+            if entries.len() == MAX_ENTRIES {
+                push(words, &mut segments, Segment::new(words, std::mem::take(&mut entries))?.into())?;
+            }
         }
+        if !entries.is_empty() {
+            push(words, &mut segments, Segment::new(words, entries)?.into())?;
+        }
+        Self::of(words, segments)
     }
 }
 
 /// Neighbours of like size are merged, so that segments stay few and an entry is rewritten only a few times.
-fn push(words: usize, segments: &mut Vec<Arc<Segment>>, mut next: Arc<Segment>) {
+fn push(words: usize, segments: &mut Vec<Arc<Segment>>, mut next: Arc<Segment>) -> Result<()> {
     let fits = |last: usize, next: usize| last <= 2 * next && last + next <= MAX_ENTRIES;
     while let Some(last) = segments.pop_if(|last| fits(last.records.len(), next.records.len())) {
-        next = Segment::merged(words, &[&last, &next], |_| true).into();
+        next = Segment::merged(words, &[&last, &next], |_| true)?.into();
     }
     segments.extend((!next.records.is_empty()).then_some(next));
+    Ok(())
 }
 
 impl Candidates for Snapshot {

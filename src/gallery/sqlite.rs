@@ -1,16 +1,19 @@
 //! A gallery in one SQLite file; `docs/formats.md` gives its tables.
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
+use bytes::Bytes;
 use rusqlite::{OptionalExtension, params};
 
-use super::connection::{APPLICATION, Connection, NO_DATABASE, VERSION};
+use super::connection::{APPLICATION, Connection, VERSION};
 use super::record::Body;
-use super::{Addition, Item, Provenance, Record, Setup, Snapshot, Store, View, check_additions, taken};
-use crate::error::{Result, ensure, error};
+use super::{Addition, Item, Provenance, Record, Rows, Setup, Snapshot, Store, View, check_additions, taken};
+use crate::error::{Result, ensure};
 use crate::features::container::Container;
 use crate::features::{Kind, Signature};
+use crate::memory;
 use crate::process::Shared;
 
 const SUMMARY: Container = Container { name: "gallery", magic: *b"\x89HZSUMM\n", version: 1 };
@@ -22,15 +25,16 @@ const TABLES: &str = "
         key INTEGER PRIMARY KEY, id BLOB NOT NULL UNIQUE, label BLOB, kind BLOB NOT NULL, provenance BLOB NOT NULL);
     CREATE INDEX entries_by_kind ON entries (kind);
     CREATE TABLE summaries (key INTEGER PRIMARY KEY, summary BLOB NOT NULL);
-    CREATE TABLE features (key INTEGER PRIMARY KEY, file BLOB NOT NULL);
-    INSERT INTO clock VALUES (0);";
+    CREATE TABLE features (key INTEGER PRIMARY KEY, file BLOB NOT NULL);";
 
 /// A snapshot, and the tick of the file's clock that it shows.
 type Synced = Option<(i64, Arc<Snapshot>)>;
 
 pub(crate) struct Sqlite {
     path: PathBuf,
-    settings: String,
+    setup: Setup,
+    /// A tick at which the file was seen to have that setup.
+    checked_tick: AtomicI64,
     synced: Shared<Synced>,
 }
 
@@ -49,6 +53,7 @@ impl Sqlite {
         connection.execute_batch(&format!(
             "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}; {TABLES}"
         ))?;
+        connection.execute("INSERT INTO clock VALUES (?)", [microseconds()])?;
         let Setup { settings, codebook, attention } = setup;
         connection.execute(
             "INSERT INTO setup VALUES (?, ?, ?)",
@@ -57,52 +62,67 @@ impl Sqlite {
         Ok(connection.execute_batch("COMMIT")?)
     }
 
-    /// `None` for a file that is no database.
-    pub fn open(path: &Path) -> Result<Option<(Self, Setup)>> {
+    pub fn open(path: &Path) -> Result<(Self, Setup)> {
         let path = path.canonicalize()?;
-        ensure!(path.is_file(), Io, "not a regular file");
-        let connection = match Connection::to_read(&path) {
-            Err(error) if error.to_string() == NO_DATABASE => return Ok(None),
-            connection => connection?,
+        let read = |row: &rusqlite::Row| {
+            let bytes = |column| {
+                let blob = row.get_ref(column)?.as_blob().unwrap_or_default();
+                memory::claim(blob.len(), "the gallery's codebook").map(|_claim| Bytes::copy_from_slice(blob))
+            };
+            Ok::<_, crate::Error>(Setup { settings: row.get(0)?, codebook: bytes(1)?, attention: bytes(2)? })
         };
-        let setup = connection.query_one("SELECT settings, codebook, attention FROM setup", [], |row| {
-            let bytes = |column| row.get::<_, Vec<u8>>(column).map(Into::into);
-            Ok(Setup { settings: row.get(0)?, codebook: bytes(1)?, attention: bytes(2)? })
+        let ((setup, tick), _) = Connection::read(&path, |connection| {
+            let setup =
+                connection.query_row_and_then("SELECT settings, codebook, attention FROM setup", [], read)?;
+            Ok((setup, connection.tick()?))
         })?;
-        Ok(Some((Self { path, settings: setup.settings.clone(), synced: Shared::default() }, setup)))
+        Ok((Self { path, setup: setup.clone(), checked_tick: tick.into(), synced: Shared::default() }, setup))
     }
 
-    /// The path is opened anew by each call, and may have become another gallery's.
-    fn checked(&self, connection: Result<Connection>) -> Result<Connection> {
-        let connection = connection?;
-        let is_ours =
-            connection.query_one("SELECT settings = ? FROM setup", [&self.settings], |row| row.get(0))?;
-        if is_ours {
-            Ok(connection)
-        } else {
-            Err(error!(Io, "the file is now a gallery of other settings; open it again"))
+    /// The path is opened anew by each call, and may have become another gallery's. Gives the tick.
+    fn check_setup(&self, connection: &Connection) -> Result<i64> {
+        let tick = connection.tick()?;
+        // Ticks are microseconds, so no other gallery has had this one, except the 0 at which some begin.
+        if tick == 0 || tick != self.checked_tick.load(Relaxed) {
+            let Setup { settings, codebook, attention } = &self.setup;
+            let is_ours = connection.query_one(
+                "SELECT settings = ? AND codebook = ? AND attention = ? FROM setup",
+                params![settings, &codebook[..], &attention[..]],
+                |row| row.get(0),
+            )?;
+            ensure!(
+                is_ours,
+                Io,
+                "the file is now a gallery of other settings or another codebook; open it again"
+            );
+            self.checked_tick.store(tick, Relaxed);
         }
+        Ok(tick)
     }
 
-    fn read(&self) -> Result<Connection> {
-        self.checked(Connection::to_read(&self.path))
+    fn read<T>(&self, job: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+        Ok(Connection::read(&self.path, |connection| {
+            self.check_setup(connection).and_then(|_| job(connection))
+        })?
+        .0)
     }
 
     /// Commits what `change` does, given the first of `count` new keys. Keys are microseconds, so that none
     /// comes twice even if the file is put back from a copy.
     fn write<T>(&self, count: usize, change: impl FnOnce(&Connection, i64) -> Result<T>) -> Result<T> {
-        let connection = self.checked(Connection::to_write(&self.path))?;
-        let now = std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64;
-        let first = now.max(tick(&connection)?.saturating_add(1));
+        let connection = Connection::to_write(&self.path)?;
+        let first = microseconds().max(self.check_setup(&connection)?.saturating_add(1));
         let result = change(&connection, first)?;
-        connection.execute("UPDATE clock SET tick = ?", [first.saturating_add(count as i64)])?;
+        let tick = first.saturating_add(count as i64);
+        connection.execute("UPDATE clock SET tick = ?", [tick])?;
         connection.execute_batch("COMMIT")?;
+        self.checked_tick.store(tick, Relaxed);
         Ok(result)
     }
 }
 
-fn tick(connection: &Connection) -> Result<i64> {
-    Ok(connection.query_one("SELECT tick FROM clock", [], |row| row.get(0))?)
+fn microseconds() -> i64 {
+    std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64
 }
 
 /// Each is one step along the index, however many entries have it.
@@ -171,6 +191,8 @@ impl Store for Sqlite {
     fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()> {
         self.write(additions.len(), |connection, first_key| {
             check_additions(&additions, kinds(connection)?)?;
+            let _claim =
+                memory::claim(additions.iter().map(|new| 2 * new.features.bytes()).sum(), "the batch")?;
             let mut files = Vec::new();
             for (key, addition) in (first_key..).zip(&additions) {
                 if delete(connection, &addition.item.id)? && !replace {
@@ -190,41 +212,62 @@ impl Store for Sqlite {
     }
 
     fn count(&self) -> Result<usize> {
-        Ok(self.read()?.query_one("SELECT count(*) FROM entries", [], |row| row.get::<_, i64>(0))? as usize)
+        self.read(|connection| {
+            Ok(connection.query_one("SELECT count(*) FROM entries", [], |row| row.get::<_, i64>(0))? as usize)
+        })
     }
 
     fn items(&self) -> Result<Vec<Arc<Item>>> {
-        let connection = self.read()?;
-        let mut all = connection.prepare("SELECT id, label FROM entries ORDER BY key")?;
-        Ok(all.query_map([], item)?.collect::<Result<_, _>>()?)
+        self.read(|connection| {
+            let sizes = "SELECT total(128 + length(id) + coalesce(length(label), 0)) FROM entries";
+            let bytes: f64 = connection.query_one(sizes, [], |row| row.get(0))?;
+            let _claim = memory::claim(bytes as usize, "the gallery's ids")?;
+            let mut all = connection.prepare("SELECT id, label FROM entries ORDER BY key")?;
+            Ok(all.query_map([], item)?.collect::<Result<_, _>>()?)
+        })
     }
 
     fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<super::Known>>> {
-        let connection = self.read()?;
-        let mut by_id = connection.prepare("SELECT id, label, provenance FROM entries WHERE id = ?")?;
-        let read = |row: &rusqlite::Row| {
+        let known = |row: &rusqlite::Row| {
             Ok((item(row)?, bytemuck::cast(row.get::<_, [u8; size_of::<Provenance>()]>(2)?)))
         };
-        ids.iter().map(|id| Ok(by_id.query_one([id], read).optional()?)).collect()
+        self.read(|connection| {
+            let mut by_id = connection.prepare("SELECT id, label, provenance FROM entries WHERE id = ?")?;
+            ids.iter().map(|id| Ok(by_id.query_one([id], known).optional()?)).collect()
+        })
     }
 
     fn view(&self, words: usize) -> Result<View<'_>> {
         // The transaction begins under the lock, so that no snapshot is newer than one that comes after it.
         let mut synced = self.synced.lock();
-        let connection = self.read()?;
-        let now = tick(&connection)?;
-        let snapshot = match &*synced {
-            Some((then, snapshot)) if *then == now => snapshot.clone(),
-            Some((_, snapshot)) => update(&connection, words, snapshot)?.into(),
-            None => update(&connection, words, &Snapshot::default())?.into(),
-        };
+        let ((now, snapshot), connection) = Connection::read(&self.path, |connection| {
+            let now = self.check_setup(connection)?;
+            let snapshot = match &*synced {
+                Some((then, snapshot)) if *then == now => snapshot.clone(),
+                Some((_, snapshot)) => update(connection, words, snapshot)?.into(),
+                None => update(connection, words, &Snapshot::default())?.into(),
+            };
+            Ok((now, snapshot))
+        })?;
         *synced = Some((now, snapshot.clone()));
-        let connection = Mutex::new(connection);
-        let rows = move |key| {
-            let connection = connection.lock().unwrap_or_else(PoisonError::into_inner);
-            let mut by_key = connection.prepare_cached("SELECT file FROM features WHERE key = ?")?;
-            Ok(by_key.query_one([key], |row| row.get(0))?)
-        };
-        Ok(View { snapshot, rows: Some(Box::new(rows)) })
+        Ok(View { snapshot, rows: Some(Box::new(Mutex::new(connection))) })
+    }
+
+    fn vacuum(&self) -> Result<()> {
+        let connection = Connection::to_write(&self.path)?;
+        self.check_setup(&connection)?;
+        Ok(connection.execute_batch("ROLLBACK; VACUUM")?)
+    }
+}
+
+impl Rows for Mutex<Connection> {
+    fn file(&self, key: i64) -> Result<Vec<u8>> {
+        let connection = self.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_key = connection.prepare_cached("SELECT file FROM features WHERE key = ?")?;
+        Ok(by_key.query_one([key], |row| row.get(0))?)
+    }
+
+    fn is_outdated(&self) -> bool {
+        self.lock().unwrap_or_else(PoisonError::into_inner).is_outdated()
     }
 }

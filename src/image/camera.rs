@@ -12,6 +12,8 @@ use crate::workers::Workers;
 const SIZE: Budget = Budget { pixels: 320 * 240, max_enlargement: 1.0 };
 /// A file is decoded in blocks, so that its size is known only to within this.
 const BLOCK_PX: f32 = 8.0;
+/// Aspect ratios that differ by less, as 1920 × 1080 and 1920 × 1088 do, are one shape.
+const SHAPE_TOLERANCE: f32 = 0.015;
 /// Samples to each side of a feature's centre.
 const REACH: isize = 5;
 /// Above this correlation, a place shows the background, however the light has changed.
@@ -24,8 +26,17 @@ const FLAT: f32 = 2.0;
 pub struct CameraOptions {
     /// A frame of the empty scene.
     pub background: Option<std::path::PathBuf>,
-    /// An image of the frames' size that is black where no feature may lie.
+    /// An image of the frames' shape that is black where no feature may lie.
     pub mask: Option<std::path::PathBuf>,
+}
+
+/// The side of a search that an image is on. It matters only to a fixed camera.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The image is one of the camera's frames, at any size.
+    Query,
+    /// The image may come from anywhere.
+    Gallery,
 }
 
 pub(crate) struct Camera {
@@ -55,9 +66,9 @@ impl Camera {
         }
         if let Some((background, mask)) = background.as_ref().zip(mask.as_ref()) {
             ensure!(
-                is_like(background.extent, mask.extent),
+                is_same_shape(background.extent, mask.extent),
                 Argument,
-                "the background and the mask differ in size"
+                "the background and the mask differ in shape"
             );
         }
         let hash = |seed, part: &Option<Working>| {
@@ -66,16 +77,28 @@ impl Camera {
         Ok(Self { hash: hash(hash(0, &background), &mask), background, mask })
     }
 
-    /// `None` for an image of another size, which is not one of the camera's frames.
-    pub fn view(&self, cpu: Cpu, image: &Image) -> Result<Option<Foreground<'_>>> {
+    /// `None` for an image that is not one of the camera's frames, which a query must be.
+    pub fn view(&self, cpu: Cpu, image: &Image, role: Role) -> Result<Option<Foreground<'_>>> {
         let Some(own) = self.background.as_ref().or(self.mask.as_ref()) else { return Ok(None) };
         let frame = whole(cpu, image)?;
-        if frame.pixels.is_empty() || !is_like(frame.extent, own.extent) {
+        let (ours, theirs) = (own.extent, frame.extent);
+        if frame.pixels.is_empty() || role == Role::Gallery && !is_same_shape(ours, theirs) {
             return Ok(None);
         }
+        ensure!(
+            is_same_shape(ours, theirs),
+            Argument,
+            "it has {} × {} pixels, and the camera's background or mask has another shape, {} × {}; give one of this camera",
+            theirs.width,
+            theirs.height,
+            ours.width,
+            ours.height
+        );
         let pixels =
             resize(Workers::INLINE, &frame.pixels, [frame.width, frame.height], [own.width, own.height])?;
-        Ok(Some(Foreground { camera: self, pixels }))
+        // Any photo may have the frames' shape. A background does it no harm, but a mask would hide a part of it.
+        let mask = self.mask.as_ref().filter(|mask| role == Role::Query || is_same_size(mask.extent, theirs));
+        Ok(Some(Foreground { background: self.background.as_ref(), mask, extent: theirs, pixels }))
     }
 }
 
@@ -83,13 +106,19 @@ fn whole(cpu: Cpu, image: &Image) -> Result<Working> {
     Working::new(cpu, Workers::INLINE, &Image { region: None, ..*image }, SIZE)
 }
 
-fn is_like(a: Extent, b: Extent) -> bool {
+fn is_same_size(a: Extent, b: Extent) -> bool {
     (a.width - b.width).abs() < BLOCK_PX && (a.height - b.height).abs() < BLOCK_PX
+}
+
+fn is_same_shape(a: Extent, b: Extent) -> bool {
+    is_same_size(a, b) || (a.width * b.height / (a.height * b.width) - 1.0).abs() < SHAPE_TOLERANCE
 }
 
 /// One frame beside its camera.
 pub(crate) struct Foreground<'a> {
-    camera: &'a Camera,
+    background: Option<&'a Working>,
+    mask: Option<&'a Working>,
+    extent: Extent,
     /// At the size of the background.
     pixels: Vec<u8>,
 }
@@ -97,9 +126,20 @@ pub(crate) struct Foreground<'a> {
 impl Foreground<'_> {
     /// Whether a feature of this radius, at this point of the frame, is outside the mask and not the background's.
     pub fn holds(&self, point: [f32; 2], radius: f32) -> bool {
-        let Camera { background, mask, .. } = self.camera;
-        mask.as_ref().is_none_or(|mask| mask.pixels[index(mask, point)] != 0)
-            && background.as_ref().is_none_or(|background| !self.shows(background, point, radius))
+        self.mask.is_none_or(|mask| mask.pixels[index(mask, self.place_in(mask, point, radius).0)] != 0)
+            && self.background.is_none_or(|background| {
+                let (point, radius) = self.place_in(background, point, radius);
+                !self.shows(background, point, radius)
+            })
+    }
+
+    /// A point and a radius of the frame, in the pixels of an image of the camera.
+    fn place_in(&self, image: &Working, point: [f32; 2], radius: f32) -> ([f32; 2], f32) {
+        if is_same_size(image.extent, self.extent) {
+            return (point, radius);
+        }
+        let scale = |axis: usize| image.extent.along(axis).1 / self.extent.along(axis).1;
+        ([0, 1].map(|axis| (point[axis] + 0.5) * scale(axis) - 0.5), radius * scale(0))
     }
 
     fn shows(&self, background: &Working, [x, y]: [f32; 2], radius: f32) -> bool {

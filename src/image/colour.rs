@@ -2,8 +2,9 @@
 
 use super::crop::{Crop, MIN_SIDE_PX};
 use super::resize::resize;
-use super::{Extent, Image, allocate};
+use super::{Extent, Image};
 use crate::error::Result;
+use crate::memory;
 use crate::simd::{Cpu, dispatch};
 use crate::workers::Workers;
 
@@ -24,7 +25,7 @@ impl Colour {
                 return Ok(Self { planes: Vec::new(), size: [0; 2], extent });
             }
             let planes = workers.try_map(0..3, |channel| {
-                let mut plane = allocate(stored[0] * stored[1])?;
+                let mut plane = memory::zeroed(stored[0] * stored[1], "the pixels")?;
                 dispatch!(cpu, _ => crop.pixels.write_channel(channel, crop.opacity, &mut plane));
                 crop.orientation.apply(plane, stored)
             })?;
@@ -34,7 +35,8 @@ impl Colour {
 
     /// The pixels from `low` up to `high`.
     #[cfg(feature = "network")]
-    pub fn cropped(&self, low: [usize; 2], high: [usize; 2]) -> Self {
+    pub fn cropped(&self, low: [usize; 2], high: [usize; 2]) -> Result<Self> {
+        let _claim = memory::claim(3 * self.size[0] * self.size[1], "the pixels")?;
         let crop = |plane: &Vec<u8>| {
             let rows = plane.chunks_exact(self.size[0]).take(high[1]).skip(low[1]);
             rows.map(|row| &row[low[0]..high[0]]).collect::<Vec<_>>().concat()
@@ -44,7 +46,11 @@ impl Colour {
             let ((start, length), pixels) = (self.extent.along(axis), self.size[axis] as f32);
             (start + low[axis] as f32 * length / pixels, size[axis] as f32 * length / pixels)
         });
-        Self { planes: self.planes.iter().map(crop).collect(), size, extent: Extent { x, y, width, height } }
+        Ok(Self {
+            planes: self.planes.iter().map(crop).collect(),
+            size,
+            extent: Extent { x, y, width, height },
+        })
     }
 
     pub fn resized(&self, workers: Workers, size: [usize; 2]) -> Result<Self> {

@@ -8,12 +8,12 @@ use crate::error::{Result, ensure};
 pub(super) const MIN_SIDE_PX: f32 = 16.0;
 
 /// Pixels as they lie in memory, each standing for `shrink` × `shrink` of an image of `size`.
-pub(super) struct Stored<'a> {
-    pub pixels: Pixels<'a>,
-    pub opacity: bool,
-    pub size: [usize; 2],
-    pub shrink: usize,
-    pub orientation: Orientation,
+struct Stored<'a> {
+    pixels: Pixels<'a>,
+    opacity: bool,
+    size: [usize; 2],
+    shrink: usize,
+    orientation: Orientation,
 }
 
 pub(super) struct Crop<'a> {
@@ -33,7 +33,7 @@ impl Crop<'_> {
     pub fn with<T>(
         image: &Image,
         in_colour: bool,
-        scale: impl FnOnce(f64, f64) -> f64,
+        scale: impl Fn(f64, f64) -> f64,
         job: impl FnOnce(Crop) -> Result<T>,
     ) -> Result<T> {
         match image.source {
@@ -44,11 +44,14 @@ impl Crop<'_> {
             }
             #[cfg(feature = "codecs")]
             Source::Encoded(bytes) => {
-                let decoded = super::decode::Decoded::new(bytes, in_colour, |size, orientation| {
+                let decoded = super::decode::decode(bytes, in_colour, &|size, orientation| {
                     let region = region_of(image, orientation.turned(image.quarter_turns).axes(size))?;
                     Ok(scale(region.width.into(), region.height.into()).recip())
                 })?;
-                job(decoded.stored()?.crop(image)?)
+                let super::decode::Decoded { data, format, size, shrink, orientation } = decoded;
+                let pixels =
+                    Pixels::new(format, size[0].div_ceil(shrink), size[1].div_ceil(shrink), 0, &data)?;
+                job(Stored { pixels, opacity: true, size, shrink, orientation }.crop(image)?)
             }
             #[cfg(not(feature = "codecs"))]
             Source::Encoded(_) => {

@@ -11,17 +11,16 @@ mod pixels;
 mod resize;
 mod working;
 
-pub use camera::CameraOptions;
 pub(crate) use camera::{Camera, Foreground};
+pub use camera::{CameraOptions, Role};
 #[cfg(any(feature = "codecs", feature = "network"))]
 pub(crate) use colour::Colour;
-pub use pixels::{PixelFormat, Pixels};
+#[cfg(feature = "codecs")]
+pub(crate) use decode::Codec;
+pub use pixels::{MAX_PIXELS, PixelFormat, Pixels};
 pub(crate) use working::{Budget, Working};
 
-use crate::error::{Result, ensure};
-
-/// The most pixels in an image; a 200 MP phone photo is inside it.
-pub const MAX_PIXELS: u64 = 1 << 28;
+use crate::error::Result;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Source<'a> {
@@ -49,6 +48,11 @@ pub struct Image<'a> {
 }
 
 impl Image<'_> {
+    /// Decodes the image at the smallest size, to see that it can be.
+    pub(crate) fn check(&self) -> Result<()> {
+        crop::Crop::with(self, false, |_, _| f64::MIN_POSITIVE, |_| Ok(()))
+    }
+
     /// The width and height of the upright image, or of its region.
     pub fn size(&self) -> Result<[u32; 2]> {
         crop::Crop::with(
@@ -90,20 +94,4 @@ impl Extent {
     pub fn longer_side(&self) -> f32 {
         self.width.max(self.height)
     }
-}
-
-fn check_size(width: usize, height: usize) -> Result<()> {
-    let pixels = (width as u64).saturating_mul(height as u64);
-    ensure!(
-        pixels <= MAX_PIXELS,
-        Limit,
-        "{width} × {height} pixels is past the limit of {MAX_PIXELS} pixels"
-    );
-    Ok(())
-}
-
-/// A zeroed buffer, or an error where the system has no memory for it.
-fn allocate(bytes: usize) -> Result<Vec<u8>> {
-    bytemuck::try_zeroed_vec(bytes)
-        .map_err(|()| crate::error::error!(Limit, "no memory for {bytes} bytes of pixels"))
 }

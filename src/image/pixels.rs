@@ -2,8 +2,20 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::check_size;
 use crate::error::{Result, ensure, error};
+
+/// The most pixels in an image; a 200 MP phone photo is inside it.
+pub const MAX_PIXELS: u64 = 1 << 28;
+
+pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
+    let pixels = (width as u64).saturating_mul(height as u64);
+    ensure!(
+        pixels <= MAX_PIXELS,
+        Limit,
+        "{width} × {height} pixels is past the limit of {MAX_PIXELS} pixels"
+    );
+    Ok(())
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

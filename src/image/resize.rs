@@ -3,8 +3,8 @@
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8};
 
-use super::allocate;
 use crate::error::{Result, error};
+use crate::memory;
 use crate::workers::Workers;
 
 /// The pass along the rows is the slow one, so it runs on whichever image has fewer of them.
@@ -18,14 +18,14 @@ pub(super) fn resize(workers: Workers, pixels: &[u8], from: [usize; 2], to: [usi
 
 fn along_rows(workers: Workers, pixels: &[u8], width: usize, new_width: usize) -> Result<Vec<u8>> {
     let height = pixels.len() / width;
-    let (mut resized, rows) = (allocate(new_width * height)?, workers.share(height, 128));
+    let (mut resized, rows) = (memory::zeroed(new_width * height, "the pixels")?, workers.share(height, 128));
     let bands = pixels.chunks(rows * width).zip(resized.chunks_mut(rows * new_width));
     workers.try_map(bands, |(source, target)| convolve(source, width, target, new_width))?;
     Ok(resized)
 }
 
 fn along_columns(pixels: &[u8], width: usize, new_height: usize) -> Result<Vec<u8>> {
-    let mut resized = allocate(width * new_height)?;
+    let mut resized = memory::zeroed(width * new_height, "the pixels")?;
     convolve(pixels, width, &mut resized, width).map(|()| resized)
 }
 

@@ -2,8 +2,9 @@
 
 use super::crop::{Crop, MIN_SIDE_PX};
 use super::resize::resize;
-use super::{Extent, Image, allocate};
+use super::{Extent, Image};
 use crate::error::Result;
+use crate::memory;
 use crate::simd::{Cpu, dispatch};
 use crate::workers::Workers;
 
@@ -51,7 +52,7 @@ impl Working {
         }
 
         let size = crop.size();
-        let mut luma = allocate(size[0] * size[1])?;
+        let mut luma = memory::zeroed(size[0] * size[1], "the pixels")?;
         dispatch!(cpu, _ => {
             crop.pixels.write_luma(crop.opacity, &mut luma);
             stretch_contrast(&mut luma);

@@ -85,9 +85,10 @@ impl<'a> FrameRule<'a> {
     }
 
     pub fn verdict(&self, gallery: &Features) -> Result<Verdict> {
-        let verdict = |found: Finding| Verdict {
-            evidence: self.relative(found.evidence),
-            inliers: if found.has_model() { found.inliers.len() } else { 0 },
+        let verdict = |found: Finding| match found.has_model() {
+            true => Verdict { evidence: self.relative(found.evidence), inliers: found.inliers.len() },
+            // However low the threshold is set, no pair is verified without a transform.
+            false => Verdict { evidence: self.relative(found.evidence).min(0.99), inliers: 0 },
         };
         self.query.check_comparable(gallery)?;
         let putative = self.putative([View::new(self.query), View::new(gallery)], &self.matcher);

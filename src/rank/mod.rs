@@ -21,7 +21,7 @@ pub use framed::VerifyOptions;
 pub(crate) use graph::{Collection, Graph, Memo};
 pub(crate) use rules::{Query, Rules};
 pub(crate) use shortlist::{Candidates, Scan, Scores};
-pub use similarity::VERIFIED_ABOVE;
+pub use similarity::{VERIFIED_ABOVE, is_verified};
 pub(crate) use stages::Chain;
 pub use stages::{RerankOptions, Stage};
 pub use verifier::PairReport;
@@ -46,6 +46,13 @@ pub struct Hit {
     pub inliers: usize,
 }
 
+impl Hit {
+    /// Whether the entry was checked against the query, and shows the same object.
+    pub fn is_verified(&self) -> bool {
+        is_verified(self.similarity, self.inliers)
+    }
+}
+
 /// The `top_k` best of all scored entries, once `verify` has judged those on the `shortlist`.
 pub(crate) fn rank(
     workers: Workers,
@@ -62,6 +69,7 @@ pub(crate) fn rank(
         };
         Hit { index, similarity, score, inliers: 0 }
     };
+    let _claim = crate::memory::claim_if_large(96 * scores.values.len(), "the ranking")?;
     let mut hits: Vec<Hit> = scores.values.iter().enumerate().map(unjudged).collect();
     let shortlist = shortlist.unwrap_or_default();
     for (&index, verdict) in shortlist.iter().zip(workers.try_map(shortlist, |&index| verify(index))?) {

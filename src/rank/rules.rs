@@ -66,6 +66,7 @@ impl<'a> Rules<'a> {
 
     pub fn scores(self, workers: Workers, query: &Query, candidates: &dyn Candidates) -> Result<Scores> {
         let (ours, count) = (query.features.kind(), candidates.count());
+        let _claim = crate::memory::claim_if_large(32 * count, "the scores")?;
         let mut all_have_global = ours.has_global();
         candidates.check_kinds(&mut |theirs| {
             all_have_global &= theirs.has_global();

@@ -34,6 +34,11 @@ pub struct PairReport {
 }
 
 impl PairReport {
+    /// Whether the pair shows the same object.
+    pub fn is_verified(&self) -> bool {
+        similarity::is_verified(self.similarity, self.inliers.len())
+    }
+
     pub(super) fn new(
         [query, gallery]: [&Features; 2],
         similarity: f32,

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::graph::{Edge, Graph, Link};
 use super::stages::Chain;
-use super::{Hit, Query, Scores, VERIFIED_ABOVE};
+use super::{Hit, Query, Scores};
 use crate::describe::softmax;
 use crate::error::{Result, check_range};
 use crate::order::highest;
@@ -167,7 +167,7 @@ impl<'a> Electorate<'a> {
     /// `None` if none of the query's ranked `hits` is verified and has a label.
     pub fn recognise(&self, workers: Workers, query: &Query, hits: &[Hit]) -> Result<Option<Recognition>> {
         let (collection, options) = (self.graph.collection, self.options);
-        let verified = hits.iter().filter(|hit| hit.similarity > VERIFIED_ABOVE);
+        let verified = hits.iter().filter(|hit| hit.is_verified());
         let mut voters: Vec<_> = verified.filter_map(|&hit| Some((hit, self.classes[hit.index]?))).collect();
         if voters.is_empty() {
             return Ok(None);

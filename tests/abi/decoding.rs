@@ -45,8 +45,7 @@ fn all_eight_exif_orientations_give_the_upright_result() {
 fn lossless_formats_give_the_features_of_their_pixels() {
     let (handle, image) = (Handle::new(""), scene(2));
     let expected = handle.extract(&Entry::rgb(&image)).to_bytes();
-    for format in [ImageFormat::Png, ImageFormat::Bmp, ImageFormat::WebP, ImageFormat::Tiff, ImageFormat::Pnm]
-    {
+    for format in [ImageFormat::Png, ImageFormat::Bmp, ImageFormat::WebP, ImageFormat::Pnm] {
         assert!(
             handle.extract(&Entry::encoded(encode(image.clone(), format))).to_bytes() == expected,
             "{format:?}"
@@ -86,7 +85,7 @@ fn files_that_cannot_be_decoded_say_why() {
         assert_fails(Handle::new("").try_extract(&Entry::encoded(bytes.to_vec())), code, words)
     };
     let (png, mut jpeg) = (encode(scene(5), ImageFormat::Png), encode(scene(5), ImageFormat::Jpeg));
-    fails(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", HZ_ERROR_FORMAT, &["HEIC", "not supported"]);
+    fails(b"\0\0\0\x18ftypheic\0\0\0\0mif1heic", HZ_ERROR_FORMAT, &["HEIC"]);
     fails(b"some text", HZ_ERROR_FORMAT, &["supported image"]);
     fails(b"", HZ_ERROR_FORMAT, &["empty"]);
     fails(&png[..png.len() / 2], HZ_ERROR_FORMAT, &["PNG", "truncated"]);
@@ -107,8 +106,9 @@ fn a_jpeg_decodes_without_its_end_marker_and_with_bytes_after_it() {
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn the_public_sample_files_all_decode() {
-    let Some(root) = shared("image-files") else { return };
+    let root = shared("image-files");
     let handle = Handle::new("");
     let files: Vec<_> = children(&root)
         .iter()

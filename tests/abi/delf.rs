@@ -84,8 +84,9 @@ fn an_empty_file_has_no_features_and_a_damaged_one_says_so() {
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn real_files_verify_their_pair_and_are_written_back_byte_for_byte() {
-    let Some(root) = shared("delf") else { return };
+    let root = shared("delf");
     let (handle, folder) = (Handle::new(""), tempfile::tempdir().unwrap());
     let [first, second] = ["1_1.delf", "1_2.delf"].map(|name| Entry::path(root.join(name)));
     assert!(handle.pair(&first, &second).similarity > LINE);

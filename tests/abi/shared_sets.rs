@@ -11,14 +11,13 @@ use image::{ImageFormat, RgbImage};
 use crate::support::*;
 use crate::true_matches::{assert_survives_size_clutter_and_darkness, found};
 
-fn files(folder: &str) -> Option<Vec<PathBuf>> {
-    Some(children(&shared(folder)?).iter().flat_map(|class| children(class)).collect())
+fn files(folder: &str) -> Vec<PathBuf> {
+    children(&shared(folder)).iter().flat_map(|class| children(class)).collect()
 }
 
 /// The figures with verification, which must not lower the mAP of the shortlist alone.
-fn figures(gallery: &str, queries: &str, query_step: usize) -> Option<Figures> {
-    let (gallery, queries) =
-        (files(gallery)?, files(queries)?.into_iter().step_by(query_step).collect::<Vec<_>>());
+fn figures(gallery: &str, queries: &str) -> Figures {
+    let (gallery, queries) = (files(gallery), files(queries));
     let (handle, class) =
         (Handle::new(""), |path: &PathBuf| path.parent().unwrap().file_name().unwrap().to_owned());
     let features = [&queries, &gallery]
@@ -47,39 +46,58 @@ fn figures(gallery: &str, queries: &str, query_step: usize) -> Option<Figures> {
     });
     println!("{verified:?}, from a mAP of {}", plain.map);
     assert!(verified.map >= plain.map);
-    Some(verified)
+    verified
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn smvs_is_ranked_and_accepted_rightly() {
-    let Some(figures) = figures("smvs/gallery", "smvs/query", 1) else { return };
-    assert!(figures.map >= 0.94 && figures.accuracy >= 0.86 && figures.false_alarm_rate <= 0.03);
+    let figures = figures("smvs/gallery", "smvs/query");
+    assert!(
+        figures.map >= 0.97
+            && figures.rank1 >= 0.96
+            && figures.accuracy >= 0.88
+            && figures.false_alarm_rate <= 0.025
+    );
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn grocery_photos_find_their_catalogue_picture() {
-    let Some(figures) = figures("grocery/catalogue", "grocery/query", 1) else { return };
-    assert!(figures.rank1 >= 0.89);
+    let figures = figures("grocery/catalogue", "grocery/query");
+    assert!(
+        figures.map >= 0.955
+            && figures.rank1 >= 0.935
+            && figures.accuracy >= 0.88
+            && figures.false_alarm_rate <= 2.3
+    );
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn grocery_photos_find_their_class() {
-    let Some(figures) = figures("grocery/gallery", "grocery/query", 3) else { return };
-    assert!(figures.map >= 0.59);
+    let figures = figures("grocery/gallery", "grocery/query");
+    assert!(
+        figures.map >= 0.685
+            && figures.rank1 >= 0.77
+            && figures.accuracy >= 0.77
+            && figures.false_alarm_rate <= 31.0
+    );
 }
 
-fn real_pictures() -> Option<Vec<RgbImage>> {
+fn real_pictures() -> Vec<RgbImage> {
     let read = |path| {
         image::load_from_memory_with_format(&std::fs::read(path).unwrap(), ImageFormat::Jpeg)
             .unwrap()
             .into_rgb8()
     };
-    Some(files("smvs/gallery")?.iter().step_by(7).map(read).collect())
+    files("smvs/gallery").iter().step_by(7).map(read).collect()
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn real_photos_are_verified_small_cluttered_and_dark() {
-    let Some(pictures) = real_pictures() else { return };
+    let pictures = real_pictures();
     let other = |seed: u64| &pictures[(seed as usize + pictures.len() / 2) % pictures.len()];
     assert_survives_size_clutter_and_darkness(&pictures, |seed| {
         resize(other(seed), 800, 600, FilterType::CatmullRom)
@@ -87,8 +105,9 @@ fn real_photos_are_verified_small_cluttered_and_dark() {
 }
 
 #[test]
+#[ignore = "needs the public data sets"]
 fn real_photos_are_not_verified_mirrored_or_by_an_overlay() {
-    let Some(pictures) = real_pictures() else { return };
+    let pictures = real_pictures();
     assert_eq!(found(&pictures, |picture, _| flip_horizontal(picture)), 0);
     let verified = |kind| {
         let frames =

@@ -286,19 +286,11 @@ pub fn worst_error(found: [f64; 9], truth: impl Fn([f64; 2]) -> [f64; 2]) -> f64
         .unwrap()
 }
 
-/// A folder of the public data sets, which lie beside the repository or where `HZ_DATA` says.
-pub fn shared(folder: &str) -> Option<PathBuf> {
+/// A folder of the public data sets, which lie beside the repository or where `HZ_DATA` says. The tests that call
+/// this are ignored by default, and `make test` runs them where the sets are.
+pub fn shared(folder: &str) -> PathBuf {
     let beside = || Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/data");
-    let path = std::env::var_os("HZ_DATA").map_or_else(beside, PathBuf::from).join(folder);
-    if !path.is_dir() {
-        // Written past the test harness's capture, so that it shows.
-        std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped: no {}\n", path.display()).as_bytes(),
-        )
-        .unwrap();
-    }
-    path.is_dir().then_some(path)
+    std::env::var_os("HZ_DATA").map_or_else(beside, PathBuf::from).join(folder)
 }
 
 pub fn children(folder: &Path) -> Vec<PathBuf> {

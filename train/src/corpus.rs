@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use hz_rerank::head::{HeadKind, Plain, Tensor};
-use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Profile, VERIFIED_ABOVE, number_labels};
+use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Profile, number_labels};
 use ndarray::{Array1, Array3};
 use toml::Table;
 
@@ -77,8 +77,6 @@ fn keys_of(recipe: &Recipe, given: &Table) -> Result<[Table; 2]> {
     }
     if let Some(network) = brought.get_mut("network").and_then(toml::Value::as_table_mut) {
         network.remove("cache_dir");
-        let local = network.get("model").and_then(|model| PathBuf::from(model.as_str()?).canonicalize().ok());
-        network.extend(local.and_then(|path| Some(("model".into(), path.to_str()?.into()))));
     }
     // Any pooling but the default asks for a transformer's patches.
     let layers = 1 + usize::from(recipe.tune_epochs > 0);
@@ -101,8 +99,13 @@ impl Corpus {
             "{} images are past the limit of {limit}; train on a part of them",
             samples.len()
         );
-        let [own, brought] = keys_of(recipe, keys)?;
+        let [own, mut brought] = keys_of(recipe, keys)?;
         let (engine, architecture) = (Engine::new(Config::from_table(own)?)?, recipe.architecture());
+        let model = engine.config().network.model.to_str().context("network.model is not UTF-8")?;
+        brought["network"]
+            .as_table_mut()
+            .into_iter()
+            .for_each(|network| _ = network.insert("model".into(), model.into()));
         let entries: Vec<_> = samples.iter().map(|sample| Entry::Path(&sample.path)).collect();
         let taught = recipe
             .teacher
@@ -185,7 +188,7 @@ impl Corpus {
                 .iter()
                 .map(|found| &found.hit)
                 .filter(|hit| hit.index != own)
-                .partition(|hit| hit.similarity > VERIFIED_ABOVE);
+                .partition(|hit| hit.is_verified());
             let best = |hits: &[&hz_rerank::Hit]| hits.iter().map(|hit| hit.index).take(PARTNERS).collect();
             Neighbours {
                 positives: best(&verified),

@@ -25,5 +25,5 @@ mod run;
 
 pub use corpus::{Corpus, Sample};
 pub use recipe::{Loss, Recipe};
-pub use run::{Event, Trained, is_checkpoint, train};
+pub use run::{Event, Trained, train};
 pub use start::MIN_TELLING;

@@ -6,8 +6,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use candle_core::{DType, Var};
-use hz_rerank::NewFile;
 use hz_rerank::head::{self, BACKBONE, Description, Head, Parameters, Tensor, Tensors};
+use hz_rerank::{FileKind, NewFile};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -94,10 +94,6 @@ struct Trainer<'a> {
     progress: Progress,
 }
 
-pub fn is_checkpoint(bytes: &[u8]) -> bool {
-    head::text_of(bytes, CHECKPOINT).is_some()
-}
-
 /// Trains a head. If `checkpoint` is of this same task, training goes on from it, and ends as if it had never stopped.
 pub fn train(
     corpus: &Corpus,
@@ -171,7 +167,7 @@ impl<'a> Trainer<'a> {
     fn save(&self, path: &Path) -> Result<()> {
         let mut tensors = self.store.tensors(|_| true);
         tensors.extend(self.best.iter().map(|(name, values)| (format!("{BEST}{name}"), values.clone())));
-        Ok(NewFile::new(path)?.commit(&head::write_tensors(
+        Ok(NewFile::new(path, FileKind::Checkpoint)?.commit(&head::write_tensors(
             &tensors,
             CHECKPOINT,
             toml::to_string(&self.progress)?,

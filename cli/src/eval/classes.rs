@@ -1,20 +1,23 @@
 //! The retrieval test, in which an image's class says what is right.
 
 use std::fmt::{self, Display};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 use hz_rerank::evaluate::{Curve, Figures, Outcome, Point};
-use hz_rerank::{Entry, Found, Hit, VERIFIED_ABOVE};
+use hz_rerank::image::Role;
+use hz_rerank::{Entry, Found, Hit, Scrutiny, VERIFIED_ABOVE};
 use serde::Serialize;
 
+use super::folder::Inputs;
 use super::report::{MAX_PLOTTED_RATE, Page};
 use super::top::Top;
 use super::{Args, SHOWN};
-use crate::output::Output;
+use crate::galleries::Source;
+use crate::output::{Output, SomeFailed, complain};
 use crate::settings::Settings;
-use crate::{folders, galleries, progress};
+use crate::{folders, galleries, labels, progress};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -70,31 +73,49 @@ pub fn judge(found: &[Found], class: Option<&[u8]>, curve: Option<&mut Curve>) -
 pub fn run(
     settings: &Settings,
     output: Output,
-    inputs @ [gallery, query_dir]: [&PathBuf; 2],
+    roots @ [gallery, query_dir]: [&Path; 2],
     args: &Args,
 ) -> Result<()> {
-    let queries = folders::images(query_dir)?;
-    let mut top = args.top_dir.as_ref().map(|folder| Top::new(folder, inputs)).transpose()?;
-    let mut page = args.report.as_ref().map(|folder| Page::new(folder, inputs)).transpose()?;
-    let start = Instant::now();
-    let gallery = galleries::open_whole(settings, gallery, |_| true)?;
-    let (engine, count) = (gallery.engine(), gallery.count()?);
-    ensure!(count > 0, "the gallery is empty");
+    let (queries, start) = (folders::images(query_dir)?, Instant::now());
+    let source = Source::new(settings, gallery)?;
+    let enrolled = source.gallery.items()?.into_iter().map(|item| folders::path_of(&item.id));
+    let inputs =
+        Inputs { roots, images: enrolled.chain(source.images.iter().chain(&queries).cloned()).collect() };
+    let mut top = args.top_dir.as_ref().map(|folder| Top::new(folder, &inputs)).transpose()?;
+    let mut page = args.report.as_ref().map(|folder| Page::new(folder, &inputs)).transpose()?;
+    let (gallery, mut failed) = {
+        let arrays =
+            [("gallery", &folders::entries(&source.images)[..]), ("query", &folders::entries(&queries))];
+        source.gallery.engine().check_readable(&arrays, Scrutiny::Header)?;
+        source.enroll()?
+    };
+    let (engine, items) = (gallery.engine(), gallery.items()?);
+    ensure!(!items.is_empty() || !failed.is_empty(), "the gallery is empty");
+    let classes = labels::of_queries(query_dir, &queries, &items);
     let (mut extraction, mut ranking) = (start.elapsed(), Duration::ZERO);
 
     let mut curve = Curve::new(queries.len(), args.false_alarms.unwrap_or_default().max(MAX_PLOTTED_RATE));
     let (bar, mut outcomes, mut before) = (progress::bar("testing", queries.len()), Vec::new(), Vec::new());
-    for paths in queries.chunks(galleries::batch_size(engine.config().threads)) {
-        let (entries, start): (Vec<_>, _) =
-            (paths.iter().map(|path| Entry::Path(path)).collect(), Instant::now());
-        let features: Vec<_> =
-            engine.extract_all(&entries, || bar.inc(1))?.into_iter().map(Entry::Features).collect();
+    let size = galleries::batch_size(engine.config().threads);
+    for (paths, classes) in queries.chunks(size).zip(classes.chunks(size)) {
+        let start = Instant::now();
+        let read = galleries::readable(engine, paths, Role::Query, &mut failed, || bar.inc(1))?;
+        // After a file that is bad past its header, the rest are read only so that all such files are named.
+        if !failed.is_empty() {
+            continue;
+        }
+        let features: Vec<_> = read.into_iter().map(|(_, features)| Entry::Features(features)).collect();
         let (extracted, rankings) = (start.elapsed(), gallery.search(&features, usize::MAX)?);
         (extraction, ranking) = (extraction + extracted, ranking + start.elapsed() - extracted);
-        for ((path, features), found) in paths.iter().zip(&features).zip(rankings) {
-            let class = folders::class_of(path);
+        for (((path, class), features), found) in paths.iter().zip(classes).zip(&features).zip(rankings) {
             let [outcome, scored] = judge(&found, class.as_deref(), Some(&mut curve));
-            let judged = Judged { path, features, class, outcome, shown: &found[..found.len().min(SHOWN)] };
+            let judged = Judged {
+                path,
+                features,
+                class: class.clone(),
+                outcome,
+                shown: &found[..found.len().min(SHOWN)],
+            };
             before.push(scored);
             outcomes.push(judged.outcome);
             top.iter_mut().try_for_each(|top| top.add(query_dir, &judged))?;
@@ -102,17 +123,18 @@ pub fn run(
         }
     }
     drop(bar);
+    SomeFailed::forbid(&failed)?;
     if outcomes.iter().all(|outcome| outcome.average_precision == 0.0) {
-        eprintln!(
-            "hz: no query's class is in the gallery; an image's class is the name of its folder, or its label"
-        );
+        complain(format_args!(
+            "no query's class is in the gallery; an image's class is the name of its folder, or its label"
+        ));
     }
     // The stages of different queries run side by side, so they share the elapsed time by their work.
     let [shortlist, verification] = engine.time_spent().map(|time| time.as_secs_f64());
     let share = ranking.as_secs_f64() / (shortlist + verification).max(f64::MIN_POSITIVE);
     let Figures { top1, rank1, map, .. } = Figures::of(&before);
     let report = Report {
-        gallery: count,
+        gallery: items.len(),
         figures: Figures::of(&outcomes),
         before_verification: Ranked { top1, rank1, map },
         at_false_alarms: args.false_alarms.map(|rate| curve.meeting(&[rate])[0]),
@@ -123,6 +145,7 @@ pub fn run(
         },
     };
     page.into_iter().try_for_each(|page| page.finish(&report, &curve))?;
+    top.into_iter().try_for_each(Top::finish)?;
     output.print(&report, &report)
 }
 

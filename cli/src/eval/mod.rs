@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use anyhow::{Result, ensure};
 
 pub use classes::judge;
-pub use revisited::read;
 
 use crate::output::Output;
 use crate::settings::Settings;

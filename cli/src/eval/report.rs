@@ -1,7 +1,7 @@
 //! The page of a retrieval test. It loads only files from its own folder, so it works offline.
 
 use std::collections::HashMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 use askama::Template;
@@ -11,7 +11,7 @@ use hz_rerank::{Entry, Found, Gallery, VERIFIED_ABOVE};
 use serde::Serialize;
 
 use super::classes::{Judged, Report};
-use super::folder::Folder;
+use super::folder::{Folder, Inputs};
 use crate::folders::path_of;
 use crate::output::Name;
 
@@ -72,7 +72,7 @@ struct Html<'a> {
 }
 
 impl Page {
-    pub fn new(path: &Path, inputs: [&PathBuf; 2]) -> Result<Self> {
+    pub fn new(path: &Path, inputs: &Inputs) -> Result<Self> {
         Ok(Self {
             folder: Folder::new(path, ".hz-report", inputs)?,
             images: HashMap::new(),
@@ -105,7 +105,7 @@ impl Page {
             let (lines, outlines) = (draw::inlier_lines(&pair, windows), draw::outlines(&pair, windows));
             drawings.push(Drawing { sizes: windows.map(|window| window.size), lines, outlines });
             let (is_right, is_verified) =
-                (item.label.is_some() && item.label == query.class, hit.similarity > VERIFIED_ABOVE);
+                (item.label.is_some() && item.label == query.class, hit.is_verified());
             results.push(Shown {
                 number,
                 id: Name::new(&item.id),
@@ -155,6 +155,7 @@ impl Page {
         };
         self.folder.write("report.css", include_str!("../../templates/report.css"))?;
         self.folder.write("report.js", include_str!("../../templates/report.js"))?;
-        self.folder.write("index.html", html.render()?)
+        self.folder.write("index.html", html.render()?)?;
+        self.folder.commit()
     }
 }

@@ -1,19 +1,19 @@
 //! A folder for each query, with copies of it and of its best results.
 
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
 use super::classes::Judged;
-use super::folder::Folder;
+use super::folder::{Folder, Inputs};
 use crate::folders::path_of;
 use crate::output::Name;
 
 pub struct Top(Folder);
 
 impl Top {
-    pub fn new(path: &Path, inputs: [&PathBuf; 2]) -> Result<Self> {
+    pub fn new(path: &Path, inputs: &Inputs) -> Result<Self> {
         Folder::new(path, ".hz-top", inputs).map(Self)
     }
 
@@ -27,6 +27,10 @@ impl Top {
             self.copy(&path_of(&found.item.id), folder, &format!("{rank:02}_{similarity:.3}"))?;
         }
         self.0.write(folder.join("results.txt"), list)
+    }
+
+    pub fn finish(self) -> Result<()> {
+        self.0.commit()
     }
 
     /// The id of an entry in a gallery file need not name a file that is still there.

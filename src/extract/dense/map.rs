@@ -5,6 +5,7 @@ use ndarray::{Array3, ArrayView3, CowArray, Ix3, ShapeBuilder};
 
 use crate::error::{Result, ensure};
 use crate::features::check_finite;
+use crate::memory;
 
 /// The most values in one map. ResNet-50's third stage has 2²⁴ for an image of 2048 × 2048.
 pub const MAX_MAP_VALUES: usize = 1 << 28;
@@ -62,7 +63,9 @@ impl MapLayout {
         let (span, [rows, columns, channels], [down, across, deeper]) =
             (self.span()?, self.shape, self.strides);
         ensure!(values.len() >= span, Argument, "the map needs {span} values but has {}", values.len());
-        let mut cells = vec![0.0; rows * columns * channels];
+        // What is made of a map afterwards, its attention and its chosen cells, takes up to twice as much again.
+        let _claim = memory::claim(8 * rows * columns * (channels + 16), "the feature map")?;
+        let mut cells = memory::zeroed(rows * columns * channels, "the feature map")?;
         // Planes are read a cache line of channels at a time, so that neither side's lines are fetched twice.
         let at_once = if deeper == 1 { channels } else { 16 };
         for first in (0..channels).step_by(at_once) {

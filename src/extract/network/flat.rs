@@ -1,6 +1,7 @@
 //! The flat parts of an image. Without a trained attention, a network describes them and their outline as
 //! it does anything else, and any two product shots on white then match.
 
+use crate::error::Result;
 use crate::image::Colour;
 
 /// What a JPEG's noise makes of one colour.
@@ -37,7 +38,7 @@ pub(super) fn is_flat_around(image: &Colour, point: [f32; 2], reach: usize) -> b
 }
 
 /// The image without its margins, unless little else is left. A margin begins with a line of one colour.
-pub(super) fn trimmed(image: Colour) -> Colour {
+pub(super) fn trimmed(image: Colour) -> Result<Colour> {
     let (mut low, mut high) = ([0; 2], image.size);
     // Rows come again last, as bars of one colour may lie beside bars of another.
     for axis in [1, 0, 1] {
@@ -50,8 +51,8 @@ pub(super) fn trimmed(image: Colour) -> Colour {
         low[axis] += (low[axis]..high[axis]).enumerate().take_while(is_margin).count();
         high[axis] -= (low[axis]..high[axis]).rev().enumerate().take_while(is_margin).count();
         if high[axis] - low[axis] < (image.size[axis] / 8).max(16) {
-            return image;
+            return Ok(image);
         }
     }
-    if [low, high] == [[0; 2], image.size] { image } else { image.cropped(low, high) }
+    if [low, high] == [[0; 2], image.size] { Ok(image) } else { image.cropped(low, high) }
 }

@@ -1,19 +1,29 @@
 //! Networks that rten runs on an image: ResNet and DINOv2 from their weights, or any ONNX file.
 
+mod names;
 mod options;
 
+pub(crate) use names::HubName;
 pub use options::{Constant, Layout, NetworkOptions, OnnxOptions, Precision};
 
 #[cfg(feature = "network")]
 mod blueprint;
 #[cfg(feature = "network")]
 mod dinov2;
+#[cfg(feature = "hub")]
+mod download;
 #[cfg(feature = "network")]
 mod feed;
 #[cfg(feature = "network")]
 mod flat;
 #[cfg(feature = "network")]
 mod graph;
+#[cfg(feature = "hub")]
+mod hub;
+#[cfg(feature = "network")]
+mod locate;
+#[cfg(feature = "network")]
+mod onnx;
 #[cfg(feature = "network")]
 mod outputs;
 #[cfg(feature = "network")]
@@ -24,4 +34,4 @@ mod resnet;
 mod runtime;
 
 #[cfg(feature = "network")]
-pub(crate) use {pyramid::Network, resnet::last_stage, runtime::apart};
+pub(crate) use {locate::ModelFile, pyramid::Network, resnet::last_stage, runtime::apart};

@@ -21,12 +21,15 @@ pub enum Precision {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct NetworkOptions {
-    /// A name on the model hub, a folder with `model.safetensors`, or a safetensors or ONNX file.
+    /// A name on the model hub, perhaps with `@revision`, a folder with `model.safetensors`, or a safetensors or ONNX file.
     pub model: PathBuf,
-    /// Where models from the hub are kept, in place of the user's cache folder.
+    /// Where models from the hub are kept, in place of the hub's own cache.
     pub cache_dir: Option<PathBuf>,
     /// The longer side of the image at scale 1; 0 is the image's own.
     pub side: usize,
+    /// Whether an image whose longer side is less than `side` is enlarged to it.
+    #[serde(skip_serializing_if = "Clone::clone")]
+    pub enlarge: bool,
     /// The scales that give local features.
     pub scales: Vec<f64>,
     /// The scales that give the global descriptor; none means those of `scales`.
@@ -48,6 +51,7 @@ impl Default for NetworkOptions {
             model: "timm/resnet50.a1_in1k".into(),
             cache_dir: None,
             side: 448,
+            enlarge: true,
             scales: vec![0.5, std::f64::consts::FRAC_1_SQRT_2, 1.0],
             global_scales: Vec::new(),
             precision: Precision::Int8,

@@ -3,25 +3,27 @@
 use std::path::Path;
 
 use rten::{NodeId, Value};
-use twox_hash::XxHash3_64;
 
 use super::blueprint::{Blueprint, Taps};
 use super::dinov2::Positions;
 use super::feed::Feed;
 use super::options::MAX_INPUT_SIDE;
 use super::outputs::{Outputs, Wanted};
-use super::runtime::{Runtime, check_operators};
+use super::runtime::Runtime;
 use super::{NetworkOptions, OnnxOptions, flat};
 use crate::error::{Result, ensure};
 use crate::extract::ReceptiveField;
 use crate::extract::dense::{Dense, Harvest, Placement};
 use crate::extract::weights::Weights;
 use crate::image::{Colour, Image};
+use crate::memory;
 use crate::simd::Cpu;
 use crate::workers::Workers;
 
 /// A transformer's memory grows with the square of its patches; this many take about 2 GB.
 const MAX_PATCHES: usize = 8192;
+/// What rten takes for any run: its threads, and their buffers.
+const RUNTIME_BYTES: usize = 32 << 20;
 
 pub(crate) struct Network {
     pub runtime: Runtime,
@@ -33,6 +35,7 @@ pub(crate) struct Network {
     /// The maps of the stages that are pooled before the last.
     earlier: Vec<NodeId>,
     side: usize,
+    max_enlargement: f64,
     skips_flat: bool,
     /// The largest scale first.
     levels: Vec<(f64, Wanted)>,
@@ -57,14 +60,13 @@ impl Network {
 
     /// From an ONNX file, which has these bytes and may have its weights beside it.
     pub fn onnx(
-        (path, bytes): (&Path, &[u8]),
+        (path, bytes): (&Path, Vec<u8>),
         (interface, field): (&OnnxOptions, ReceptiveField),
         options: &NetworkOptions,
         local: bool,
     ) -> Result<Self> {
-        check_operators(bytes)?;
-        let runtime = Runtime::load(|loader| loader.load_file(path))?;
-        Self::new(runtime, XxHash3_64::oneshot(bytes), (interface, field, None), options, local)
+        let (runtime, weights) = super::onnx::load(path, bytes)?;
+        Self::new(runtime, weights, (interface, field, None), options, local)
     }
 
     fn new(
@@ -99,8 +101,20 @@ impl Network {
         }
         let skips_flat =
             options.skip_flat && local && interface.attention.is_none() && interface.boxes.is_none();
+        let max_enlargement = if options.enlarge || feed.fixed.is_some() { f64::INFINITY } else { 1.0 };
         let side = feed.fixed.map_or(*side, |[width, height]| width.max(height));
-        Ok(Self { runtime, weights, feed, outputs, positions, earlier: Vec::new(), side, skips_flat, levels })
+        Ok(Self {
+            runtime,
+            weights,
+            feed,
+            outputs,
+            positions,
+            earlier: Vec::new(),
+            side,
+            max_enlargement,
+            skips_flat,
+            levels,
+        })
     }
 
     /// How many maps of one scale are pooled.
@@ -121,15 +135,20 @@ impl Network {
         dense: &'a Dense,
     ) -> Result<Harvest<'a>> {
         let of_cells = dense.head.is_some() || !dense.pooling.is_default();
-        let fit =
-            |width: f64, height: f64| if self.side == 0 { 1.0 } else { self.side as f64 / width.max(height) };
+        let fit = |width: f64, height: f64| {
+            if self.side == 0 {
+                1.0
+            } else {
+                (self.side as f64 / width.max(height)).min(self.max_enlargement)
+            }
+        };
         let mut source =
             Colour::new(cpu, workers, image, |width, height| fit(width, height) * self.levels[0].0)?;
         let skips_flat = self.skips_flat && dense.attention.is_none();
         if source.planes.is_empty() || flat::is_blank(&source) {
             return Ok(Harvest::new(dense, source.extent));
         } else if skips_flat {
-            source = flat::trimmed(source);
+            source = flat::trimmed(source)?;
         }
         let mut harvest = Harvest::new(dense, source.extent);
         let size = [source.extent.width, source.extent.height].map(f64::from);
@@ -146,6 +165,7 @@ impl Network {
                 workers,
                 [placement.content.width, placement.content.height].map(|side| side as usize),
             )?;
+            let _claim = memory::claim(self.activation_bytes(placement), "running the network")?;
             let mut inputs = self.feed.inputs(&resized, placement);
             inputs.extend(self.positions_for(placement)?);
             let earlier = if wanted.global { &self.earlier[..] } else { &[] };
@@ -164,6 +184,13 @@ impl Network {
             }
         }
         Ok(harvest)
+    }
+
+    /// About what one run takes. A ResNet-50 was measured; a transformer also holds its attention matrices.
+    fn activation_bytes(&self, Placement { input: [width, height], .. }: Placement) -> usize {
+        let patches = width * height / (self.field().stride as usize).pow(2);
+        let attention = if self.positions.is_some() { 32 * patches.min(MAX_PATCHES).pow(2) } else { 0 };
+        RUNTIME_BYTES + 320 * width * height + attention
     }
 
     fn positions_for(&self, placement: Placement) -> Result<Option<(NodeId, Value)>> {

@@ -5,9 +5,8 @@ use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rten::{Dimension, LoadError, Model, ModelOptions, NodeId, RunOptions, ThreadPool, Value};
-use rten_onnx::onnx::{ModelProto, NodeProto};
 
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, error};
 use crate::workers::{THREAD_NAME, Workers};
 
 pub(crate) struct Runtime {
@@ -19,7 +18,7 @@ pub(crate) struct Runtime {
 impl Runtime {
     /// Optimising a model uses rten's global pool, which is dead in the child of a process that has used
     /// it; there, the graph runs as it stands.
-    pub(super) fn load(load: impl FnOnce(&ModelOptions) -> Result<Model, LoadError>) -> Result<Self> {
+    pub(super) fn load(load: impl FnOnce(&mut ModelOptions) -> Result<Model, LoadError>) -> Result<Self> {
         static POOL_OWNER: AtomicU32 = AtomicU32::new(0);
         let process = std::process::id();
         let alive = POOL_OWNER
@@ -75,20 +74,6 @@ pub(crate) fn apart<T: Send>(job: impl FnOnce() -> Result<T> + Send) -> Result<T
         let thread = thread.map_err(|cause| error!(Internal, "cannot start a thread: {cause}"))?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
-}
-
-/// rten would run a cubic resize as a linear one, and say nothing.
-pub(super) fn check_operators(onnx: &[u8]) -> Result<()> {
-    let nodes = ModelProto::parse_buf(onnx).ok().and_then(|model| model.graph).map(|graph| graph.node);
-    let is_cubic =
-        |node: &NodeProto| node.attribute.iter().any(|attribute| attribute.s.as_deref() == Some("cubic"));
-    ensure!(
-        !nodes.is_some_and(|nodes| nodes.iter().any(is_cubic)),
-        Format,
-        "it has a cubic Resize, which rten lacks; export it at one size and let onnxruntime fold its \
-         constants (ORT_ENABLE_BASIC), or use a linear Resize. DINOv2 needs no export: name its safetensors"
-    );
-    Ok(())
 }
 
 /// The one of `nodes` that the configuration names under `key`.

@@ -28,6 +28,9 @@ use pyramid::Pyramid;
 
 /// Beyond this, enlarging a small image shows its pixels and no more features.
 const MAX_ENLARGEMENT: f64 = 3.2;
+/// The memory of the candidate blobs in an image of pure noise, and of describing one that is kept.
+const BYTES_PER_PIXEL: usize = 3;
+const BYTES_PER_FEATURE: usize = 512;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -105,8 +108,12 @@ impl Sift {
         let budget = Budget { pixels: self.options.working_pixels, max_enlargement: MAX_ENLARGEMENT };
         let working = Working::new(self.cpu, workers, image, budget)?;
         let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
-        let pyramid = Pyramid::new(self.cpu, workers, &working, memory);
+        let pyramid = Pyramid::new(self.cpu, workers, &working, memory)?;
         let count = self.options.max_features;
+        let _claim = crate::memory::claim(
+            BYTES_PER_PIXEL * working.pixels.len() + BYTES_PER_FEATURE * count,
+            "the features",
+        )?;
         let mut found = detect::blobs(self.cpu, workers, &pyramid);
         if let Some(foreground) = foreground {
             found.retain(|blob| {

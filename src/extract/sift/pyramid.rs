@@ -1,5 +1,6 @@
 //! The Gaussian scale space, in 14-bit pixels so that two can be added in a 16-bit lane.
 
+use crate::error::Result;
 use crate::image::Working;
 use crate::simd::{Cpu, Isa, dispatch, i16x32, prelude::*};
 use crate::workers::Workers;
@@ -49,7 +50,7 @@ pub(super) struct Pyramid {
 
 impl Pyramid {
     /// Builds the pyramid in `memory`, whatever that held.
-    pub fn new(cpu: Cpu, workers: Workers, image: &Working, mut memory: Vec<i16>) -> Self {
+    pub fn new(cpu: Cpu, workers: Workers, image: &Working, mut memory: Vec<i16>) -> Result<Self> {
         let (mut octaves, mut length) = (Vec::new(), 0);
         let (mut width, mut height) = (image.width, image.height);
         while width.min(height) >= MIN_SIDE {
@@ -60,7 +61,8 @@ impl Pyramid {
             (width, height) = (width.div_ceil(2), height.div_ceil(2));
         }
         if memory.len() < length + LANES {
-            memory = vec![0; length + length / 16 + LANES];
+            drop(memory);
+            memory = crate::memory::zeroed(length + length / 16 + LANES, "the scale space")?;
         }
         let aligned = memory.as_ptr().align_offset(64).min(LANES);
         octaves.iter_mut().for_each(|octave| octave.start += aligned);
@@ -86,7 +88,7 @@ impl Pyramid {
                 pyramid.blur(cpu, workers, index, [layer, layer + 1], kernel);
             }
         }
-        pyramid
+        Ok(pyramid)
     }
 
     /// The mean brightness, from 0 to 1.
