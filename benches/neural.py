@@ -76,7 +76,7 @@ def network(data: Path) -> Iterator[Row]:
     for name in ("timm/resnet50.a1_in1k", "facebook/dinov2-small"):
         config = ONE_THREAD + DELG + f"network.model = '{name}'\nnetwork.scales = [1]\nnetwork.precision = "
         handles = [Handle(config + f"'{precision}'") for precision in ("f32", "int8")]
-        weights, fed = load_file(MODELS / name / "model.safetensors"), networks.feed(image)
+        weights, fed = load_file(next(MODELS.glob(f"models--{name.replace('/', '--')}/blobs/*"))), networks.feed(image)
         model = networks.resnet(weights) if "resnet" in name else networks.dinov2(weights, 336, 448)
         with tempfile.TemporaryDirectory() as folder:
             sessions = [networks.session(m) for m in (model, quantised(model, Path(folder), fed, "resnet" in name))]

@@ -1,5 +1,6 @@
 """Writes small valid files for each parser to start from:  seeds.py FOLDER HZ SCENES"""
 
+import io
 import sqlite3
 import subprocess
 import sys
@@ -8,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 from safetensors.numpy import save
 
 import hz_rerank as hz
@@ -16,6 +18,19 @@ HEAD = """backbone = '0'
 line = 0.5
 config = {{}}
 architecture = {{ kind = '{}', grid = 3, dimensions = 4, hidden = 2 }}"""
+
+
+def images(picture: Path) -> list[bytes]:
+    kinds: list[tuple[str, str, dict[str, object]]] = [
+        (kind, "RGB", {}) for kind in ("jpeg", "png", "webp", "bmp", "gif")
+    ]
+    kinds += [("jpeg", mode, {"progressive": True}) for mode in ("L", "CMYK")]
+    kinds += [("tiff", mode, {}) for mode in ("P", "LA", "F", "I;16")]
+    kinds += [("tiff", mode, {"compression": by}) for mode, by in (("1", "group4"), ("RGB", "jpeg"), ("L", "tiff_lzw"))]
+    files = [io.BytesIO() for _ in kinds]
+    for file, (kind, mode, options) in zip(files, kinds, strict=True):
+        Image.open(picture).resize((40, 24)).convert("L").convert(mode).save(file, kind, **options)
+    return [file.getvalue() for file in files]
 
 
 def seeds(command: str, scenes: Path, scratch: Path) -> dict[str, list[bytes]]:
@@ -66,6 +81,7 @@ def seeds(command: str, scenes: Path, scratch: Path) -> dict[str, list[bytes]]:
     return {
         "features": [own.to_bytes() for own in features],
         "delf": [(scratch / name).read_bytes() for name in ("a.delf", "a.delg_global")],
+        "image": images(pictures[0]),
         "codebook": codebooks,
         "gallery": galleries,
         "config": [hz.Handle(text).config.encode() for text in ("", "profile = 'delg'", stages)] + [stages.encode()],

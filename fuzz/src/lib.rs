@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use hz_rerank::features::{Arrays, Descriptors};
 use hz_rerank::head::{self, Head};
-use hz_rerank::image::{PixelFormat, Pixels, Source};
+use hz_rerank::image::{Image, PixelFormat, Pixels, Source};
 use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Result};
 
 const SETTINGS: &str = "threads = 1\nextract = { max_features = 24, working_pixels = 4096 }";
@@ -118,6 +118,16 @@ impl Bench {
         self.gallery(&self.stored)
     }
 
+    /// Only the header of a large image is read, since its pixels lead to nothing but slow runs.
+    fn encoded(&self, bytes: &[u8]) -> Result<()> {
+        let image = Image::from(Source::Encoded(bytes));
+        let [width, height] = image.size()?;
+        if u64::from(width) * u64::from(height) < 1 << 20 {
+            self.engine.extract(&Entry::Image(image))?;
+        }
+        Ok(())
+    }
+
     fn config(&self, bytes: &[u8]) -> Result<()> {
         let config = Config::from_toml(&String::from_utf8_lossy(bytes))?;
         config.check()?;
@@ -160,6 +170,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         "codebook" => bench.engine.with_codebook(sealed(bytes)).and_then(|engine| bench.engine(&engine)),
         "gallery" if bytes.starts_with(b"\x89HZFLAT") => bench.export(bytes),
         "gallery" => bench.row(bytes),
+        "image" => bench.encoded(bytes),
         "config" => bench.config(bytes),
         "head" => feed_head(bytes),
         other => panic!("no parser is named {other}"),

@@ -1,5 +1,7 @@
 """Helpers, and networks with random weights that are small enough to make on the spot."""
 
+import os
+import signal
 import subprocess
 
 import cv2
@@ -7,10 +9,38 @@ import numpy as np
 from safetensors.numpy import save_file
 
 
-def run(*command, status=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=900, **options)
-    assert done.returncode == status, done.stderr
+def run(*command, status=0, timeout=900, **options):
+    """With None for the status, any will do."""
+    done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
+    assert status in (None, done.returncode), done.stderr
     return done
+
+
+def tree(folder, pattern="*"):
+    return {path: path.read_bytes() for path in folder.rglob(pattern) if path.is_file()}
+
+
+class Child:
+    """Runs a job in a forked process. What it passes to `say` comes back as words, as does its exception."""
+
+    def __init__(self, job):
+        self.pipe, theirs = os.pipe()
+        self.pid = os.fork()
+        if self.pid == 0:
+            status = 1
+            try:
+                signal.alarm(120)
+                job(lambda words: os.write(theirs, " ".join([*words, ""]).encode()))
+                status = 0
+            except BaseException as error:
+                os.write(theirs, f"{error!r} ".encode())
+            finally:
+                os._exit(status)
+        os.close(theirs)
+
+    def finish(self):
+        with open(self.pipe, "rb") as pipe:
+            return pipe.read().decode().split(), os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
 
 def unit(rows):

@@ -33,6 +33,18 @@ def test_two_objects_before_one_background_are_told_apart(frames, kind, tmp_path
     assert verified(handle, shown) == [4] * 4
 
 
+@pytest.mark.parametrize("kind", ["background", "mask"])
+def test_a_camera_of_another_size_is_scaled_and_one_of_another_shape_is_an_error(frames, kind):
+    (empty, *shown), handle, mask = frames, hz.Handle(), np.zeros(frames[0].shape, "u1")
+    mask[200:520, 440:840] = 1
+    given = empty if kind == "background" else mask
+    handle.set_camera(**{kind: cv2.resize(given, (640, 360), interpolation=cv2.INTER_AREA)})
+    assert verified(handle, shown) == [2, 1, 1, 2]
+    handle.set_camera(**{kind: cv2.resize(given, (640, 480))})
+    with pytest.raises(hz.ArgumentError, match="1280 × 720 pixels.*another shape, 640 × 480"):
+        handle.rerank(shown, shown)
+
+
 def test_a_pickled_gallery_keeps_its_camera(frames):
     gallery = hz.Gallery()
     gallery.add("another object", frames[2])

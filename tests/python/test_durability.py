@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from hz_rerank import Gallery, Handle
+from support import Child
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 CONFIG = "profile = 'compact'\nthreads = 1"
@@ -21,27 +22,6 @@ CONFIG = "profile = 'compact'\nthreads = 1"
 @pytest.fixture(scope="module")
 def features(scenes):
     return Handle(CONFIG).extract_all(sorted(scenes.glob("gallery/*/*.jpg"))[:8])
-
-
-class Child:
-    """Runs a job in a forked process. What it passes to `say` comes back as words."""
-
-    def __init__(self, job):
-        self.pipe, theirs = os.pipe()
-        self.pid = os.fork()
-        if self.pid == 0:
-            status = 1
-            try:
-                signal.alarm(120)
-                job(lambda words: os.write(theirs, " ".join([*words, ""]).encode()))
-                status = 0
-            finally:
-                os._exit(status)
-        os.close(theirs)
-
-    def finish(self):
-        with open(self.pipe, "rb") as pipe:
-            return pipe.read().decode().split(), os.waitstatus_to_exitcode(os.waitpid(self.pid, 0)[1])
 
 
 def enrol(gallery, features, say, prefix, batches=None):

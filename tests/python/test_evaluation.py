@@ -111,6 +111,39 @@ def test_the_protocol_crops_each_query_to_its_box(hz, scenes, tmp_path):
     assert 'no image named "c"' in run(hz, "eval", "jpg", "--truth", "t.json", status=1, cwd=tmp_path).stderr
 
 
+def revisited_set(scenes, folder, names, gnd):
+    """Copies of one picture, of which the first is the query."""
+    (folder / "jpg").mkdir()
+    for name in names:
+        shutil.copy(scenes / "gallery/scene-00/picture.jpg", folder / f"jpg/{name}.jpg")
+    (folder / "t.json").write_text(json.dumps({"imlist": names[1:], "qimlist": names[:1], "gnd": [gnd]}))
+    return "eval", folder / "jpg", "--truth", folder / "t.json", "--json"
+
+
+def test_corrupt_files_that_the_truth_omits_are_listed_and_passed_over(hz, scenes, tmp_path):
+    command = revisited_set(scenes, tmp_path, ["query", "a"], {"easy": [0], "hard": [], "junk": []})
+    for name in "xy":
+        (tmp_path / f"jpg/{name}.jpg").write_bytes(b"\0" * 99)
+    report = json.loads(run(hz, *command, status=3).stdout)
+    assert report["easy"]["map"] == 1 and [own["path"][-5] for own in report["failed"]] == ["x", "y"]
+    (tmp_path / "jpg/a.jpg").write_bytes(b"\0" * 99)
+    assert "a.jpg" in run(hz, *command, status=1).stderr
+
+
+def test_junk_takes_no_place_in_the_shortlist(hz, scenes, tmp_path):
+    """Two copies of the query are junk. A negative has its tiles in disorder, and only geometry puts it last."""
+    gnd = {"easy": [3], "hard": [], "junk": [0, 1]}
+    command = revisited_set(scenes, tmp_path, ["query", "a", "b", "negative", "positive"], gnd)
+    picture = np.array(Image.open(tmp_path / "jpg/query.jpg"))
+    tiles = np.random.default_rng(0).permutation(picture.reshape(4, 120, 4, 160, 3).swapaxes(1, 2).reshape(16, -1))
+    Image.fromarray(tiles.reshape(4, 4, 120, 160, 3).swapaxes(1, 2).reshape(480, 640, 3)).save(
+        tmp_path / "jpg/negative.jpg"
+    )
+    Image.fromarray(picture[100:380, 150:490]).save(tmp_path / "jpg/positive.jpg")
+    maps = [json.loads(run(hz, *command, f"--set=shortlist={size}").stdout)["easy"]["map"] for size in (0, 2)]
+    assert maps == [0.25, 1]
+
+
 HOSTILE = "<img src=x onerror=alert(1)>\"'&"
 
 

@@ -20,7 +20,8 @@ def test_every_call_is_declared_with_its_arguments():
         kinds = {"int": "i", "size_t": "z", "float": "f", "double": "d"}
         return "".join("p" if "*" in argument else kinds[argument.split()[-2]] for argument in arguments.split(","))
 
-    assert {name: letters(given) for name, (result, given) in CALLS.items() if result == "int"} == _abi.CHECKED
+    statuses = {name: letters(given) for name, (result, given) in CALLS.items() if result == "int"}
+    assert statuses.pop("is_verified") == "fi" and statuses == _abi.CHECKED
     assert {name: letters(given) for name, (result, given) in CALLS.items() if result == "void"} == dict.fromkeys(
         _abi.FREEING, "p"
     )

@@ -1,27 +1,50 @@
 """Finding a model: on the disk, or on a hub that these tests serve themselves."""
 
+import hashlib
 import os
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 from safetensors.numpy import save
 
-from hz_rerank import Features, Handle
+from hz_rerank import Features, Gallery, Handle
 from support import random_dinov2, random_resnet, run, saved
 
-WEIGHTS = save(random_resnet())
+FIRST, SECOND = "1" * 40, "2" * 40
+WEIGHTS, NEWER = save(random_resnet()), save(random_resnet(seed=1))
 
 
 class Hub(BaseHTTPRequestHandler):
+    """As the real one: a renamed repository redirects on the same host, and a file to another."""
+
     def do_GET(self):
-        self.server.requests.append(self.path)
-        status, body, length = self.server.answer if self.path == "/files/weights" else (302, b"", 0)
+        hub, parts = self.server, self.path.split("/")
+        hub.requests.append((self.path, self.headers["Authorization"]))
+        if parts[1] == "files":
+            return self.send_file(hub.commits[parts[2]])
+        if parts[2] == "renamed":
+            return self.send(307, {"Location": self.path.replace("renamed", "small")})
+        commit = {"main": hub.main, "v1": FIRST}.get(parts[4], parts[4])
+        hub.commits.setdefault(commit, WEIGHTS)
+        etag = f'"{hashlib.sha256(hub.commits[commit]).hexdigest()}"'
+        location = f"http://localhost:{hub.server_port}/files/{commit}"
+        return self.send(302, {"Location": location, "X-Repo-Commit": commit, "X-Linked-Etag": etag})
+
+    def send_file(self, weights):
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        if isinstance(fault, int | bytes):
+            return self.send(200, {}, fault) if isinstance(fault, bytes) else self.send(fault, {"Retry-After": 0})
+        self.send(206 if start else 200, {"Content-Length": len(weights) - start}, weights[start:][: fault and 999])
+        time.sleep(3 * (fault == "stall"))
+
+    def send(self, status, headers, body=b""):
         self.send_response(status)
-        self.send_header("Location", "/files/weights")
-        self.send_header("Content-Length", length)
-        self.send_header("Connection", "close")
+        for name, value in ({"Content-Length": len(body), "Connection": "close"} | headers).items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
@@ -31,10 +54,10 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(monkeypatch, tmp_path):
-    server = HTTPServer(("127.0.0.1", 0), Hub)
-    server.requests, server.answer = [], (200, WEIGHTS, len(WEIGHTS))
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Hub)
+    server.requests, server.faults, server.main, server.commits = [], [], FIRST, {SECOND: NEWER}
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-    for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
+    for name in [name for name in os.environ if name.startswith(("HF_", "HUGGING")) or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
@@ -46,45 +69,74 @@ def hub(monkeypatch, tmp_path):
 NAMED = "profile = 'delg'\nnetwork.model = 'someone/small'"
 
 
-def test_a_model_is_fetched_once(hub, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("variable", "below"), [("XDG_CACHE_HOME", "huggingface/hub"), ("HF_HOME", "hub"), ("HF_HUB_CACHE", "")]
+)
+def test_a_model_is_fetched_once_into_the_hubs_own_cache(hub, tmp_path, monkeypatch, variable, below):
+    monkeypatch.setenv(variable, str(tmp_path / "set"))
     Handle(NAMED)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    Handle(NAMED)
-    assert hub.requests == ["/someone/small/resolve/main/model.safetensors", "/files/weights"]
-    assert (tmp_path / "hz-rerank/someone/small/model.safetensors").read_bytes() == WEIGHTS
+    assert f"someone/small@{FIRST}" in Handle(NAMED).config
+    assert [path for path, _ in hub.requests] == ["/someone/small/resolve/main/model.safetensors", f"/files/{FIRST}"]
+    folder = tmp_path / "set" / below / "models--someone--small"
+    file = folder / "snapshots" / (folder / "refs/main").read_text() / "model.safetensors"
+    assert file.read_bytes() == WEIGHTS and file.resolve() == folder / "blobs" / hashlib.sha256(WEIGHTS).hexdigest()
     with pytest.raises(RuntimeError, match="HF_HUB_OFFLINE is set"):
         Handle(NAMED.replace("small", "other"))
 
 
+def test_the_saved_token_goes_to_the_hub_alone(hub, tmp_path):
+    (tmp_path / "huggingface").mkdir()
+    (tmp_path / "huggingface/token").write_text("hf_test\n")
+    Handle(NAMED.replace("small", "renamed"))
+    assert [token for _, token in hub.requests] == ["Bearer hf_test", "Bearer hf_test", None]
+
+
+@pytest.mark.parametrize("faults", [[503, 429, 500], ["cut", "cut"], ["stall"]])
+def test_a_download_outlasts_passing_faults(hub, monkeypatch, faults):
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1")
+    hub.faults = list(faults)
+    Handle(NAMED)
+    assert len(hub.requests) == 2 + 2 * len(faults)
+
+
 @pytest.mark.parametrize(
-    "answer",
-    [
-        (404, b"", 0),
-        (200, b"<html>Sign in</html>", 20),
-        (200, WEIGHTS[:999], len(WEIGHTS)),
-        (200, WEIGHTS[:-9], len(WEIGHTS) - 9),
-    ],
-    ids=["missing", "a page", "cut", "short"],
+    ("faults", "cause"),
+    [([404], "cannot be fetched"), ([503] * 9, "503"), ([b"<html>Sign in</html>"], "SHA-256"), ([NEWER], "SHA-256")],
+    ids=["missing", "down", "a page", "other weights"],
 )
-def test_a_failed_download_says_what_to_do_and_leaves_nothing(hub, tmp_path, answer):
-    hub.answer = answer
-    with pytest.raises(RuntimeError, match="someone/small.*cannot be fetched.*set network.model to the folder"):
+def test_a_failed_download_says_what_to_do_and_leaves_nothing(hub, tmp_path, faults, cause):
+    hub.faults = list(faults)
+    with pytest.raises(RuntimeError, match=f"someone/small.*{cause}.*set network.model to the folder"):
         Handle(NAMED)
     assert not list(tmp_path.iterdir())
 
 
-def test_delg_fetches_its_default_only_for_an_image_and_tries_again(hub, scenes):
+def test_a_gallery_keeps_its_revision_when_the_hub_moves_on(hub, scenes, tmp_path):
+    picture = scenes / "gallery/scene-00/picture.jpg"
+    Gallery.open(tmp_path / "g.hz", NAMED, create=True).add("a", picture)
+    hub.main, elsewhere = SECOND, f"network.cache_dir = '{tmp_path}/elsewhere'"
+    for keys in ("", NAMED):
+        assert Gallery.open(tmp_path / "g.hz", f"{keys}\n{elsewhere}").search([picture])[0][0].verified
+    for revision, commit in (("", SECOND), ("@v1", FIRST), (f"@{FIRST}", FIRST)):
+        assert commit in Handle(NAMED.replace("small", f"small{revision}") + f"\n{elsewhere}").config
+
+
+def test_the_default_of_delg_is_pinned_and_fetched_only_for_an_image(hub, scenes):
     handle, picture = Handle("profile = 'delg'"), scenes / "gallery/scene-00/picture.jpg"
     features = Features.from_arrays(np.zeros((1, 2)), np.ones((1, 1)))
     handle.rerank([features], [features])
     Handle().extract_all([picture])
     assert hub.requests == []
-    good, hub.answer = hub.answer, (503, b"", 0)
-    with pytest.raises(RuntimeError, match="timm/resnet50.*503"):
-        handle.extract_all([picture])
-    hub.answer = good
-    assert all(len(features) > 500 for features in handle.extract_all([picture] * 9))
-    assert len(hub.requests) == 4
+    # A failure is not kept.
+    for attempts in (1, 2):
+        with pytest.raises(RuntimeError, match="timm/resnet50.*SHA-256 is .*, not 773525d5"):
+            handle.extract_all([picture])
+        assert len(hub.requests) == 2 * attempts
+    assert (
+        hub.requests[0][0]
+        == "/timm/resnet50.a1_in1k/resolve/767268603ca0cb0bfe326fa87277f19c419566ef/model.safetensors"
+    )
 
 
 def test_a_missing_or_foreign_model_says_what_to_do(hub, hz, tmp_path):

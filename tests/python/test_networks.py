@@ -98,7 +98,7 @@ def from_hub(target):
             if "cannot be fetched" not in str(error):
                 raise
             pytest.skip(str(error))
-        return target / "models" / name
+        return next((target / "models").glob(f"models--{name.replace('/', '--')}/snapshots/*"))
 
     return fetch
 
@@ -132,6 +132,15 @@ def test_unrelated_product_shots_are_not_verified_by_their_background(from_hub, 
     assert (handle.rerank(shots, shots)["similarity"] > 0.6).sum() == len(shots)
     pair = handle.verify(Image(pictures[0], "bgr"), shots[0])
     assert pair.similarity > 0.6 and pair.transform @ [200, 150, 1] == pytest.approx([320, 320, 1], abs=2)
+
+
+def test_a_small_image_is_enlarged_unless_that_is_turned_off(small, picture):
+    def count(side, enlarge):
+        network = {"model": small, "side": side, "scales": [1], "skip_flat": False, "enlarge": enlarge}
+        handle = Handle(profile="delg", network=network, dense={"dimensions": 0})
+        return len(handle.extract(Image(picture[:160, :160], "bgr")))
+
+    assert [count(320, True), count(320, False), count(80, False)] == [20 * 20, 10 * 10, 5 * 5]
 
 
 def test_keys_that_the_profile_would_ignore_are_an_error(small, scenes, hz, tmp_path):

@@ -151,4 +151,4 @@ def test_every_instruction_set_gives_the_same_features_and_results(scenes, monke
 
 def test_no_fewer_planar_homographies_are_right_than_with_opencv(data):
     ours, *theirs = (benchmark.planar_errors(data) < 3).sum(0)
-    assert ours >= max(theirs)
+    assert ours >= max(37, *theirs)

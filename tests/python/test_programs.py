@@ -111,7 +111,7 @@ def test_the_command_names_what_is_wrong(hz, folders, tmp_path):
     assert "no images" in run(hz, "eval", tmp_path / "empty", folders[1], status=1).stderr
     assert "HZ_SIMD" in run(hz, "eval", *folders, status=1, env={"HZ_SIMD": "mmx"}).stderr
     (folders[0] / "scene-01/photo.heic").write_bytes(b"\0\0\0\x18ftypheic\0\0\0\0")
-    assert "photo.heic): HEIC" in run(hz, "eval", *folders, status=1).stderr
+    assert "photo.heic: the HEIC" in run(hz, "eval", *folders, status=1).stderr
 
 
 def test_set_overrides_the_configuration_file(hz, folders, tmp_path):

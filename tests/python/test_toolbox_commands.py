@@ -50,8 +50,8 @@ def test_clean_finds_what_is_planted_in_grocery(hz, data, tmp_path):
     planted = {str(shutil.copy(path, folders[at % 31] / f"planted-{at}.jpg")) for at, path in enumerate(strangers)}
     report = json.loads(run(hz, "clean", tmp_path / "g", "--json").stdout)
     print(len(planted & set(report["outliers"])), "of", len(planted), "found;", len(report["outliers"]), "flagged")
-    assert len(planted & set(report["outliers"])) >= 0.9 * len(planted) and not report["duplicates"]
-    assert len(set(report["outliers"]) - planted) <= 0.05 * 864
+    assert len(planted & set(report["outliers"])) >= 0.99 * len(planted) and not report["duplicates"]
+    assert len(set(report["outliers"]) - planted) <= 0.01 * 864
 
 
 def test_compare_gives_what_eval_gives_after_learning_the_codebook(hz, scenes, tmp_path):
