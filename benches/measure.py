@@ -1,8 +1,11 @@
 """What every benchmark shares: the sets, fair timing, and the rows of the table."""
 
+import json
+import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,3 +55,9 @@ def milliseconds(seconds: float) -> str:
 
 def faster(name: str, ours: float, theirs: float) -> Row:
     return name, f"{milliseconds(ours)} ms", f"{milliseconds(theirs)} ms", f"{theirs / ours:.2f}×"
+
+
+def command(*arguments: object) -> Any:
+    """What `hz` prints with --json."""
+    line = [str(ROOT / "target/release/hz"), *map(str, arguments), "--json"]
+    return json.loads(subprocess.check_output(line, stderr=subprocess.DEVNULL))

@@ -14,7 +14,7 @@ from safetensors.numpy import load_file
 
 import networks
 import peers
-from hz_rerank import Features, Handle, Image
+from hz_rerank import Features, Handle, Image, is_verified
 from measure import ONE_THREAD, ROOT, SETS, Job, Row, faster, load, prepared, race
 
 MODELS = ROOT / "target" / "models"
@@ -103,7 +103,7 @@ def profiles(data: Path) -> Iterator[Row]:
         for name in SETS:
             images = load(data, name)
             results = handle.rerank(images.queries, images.gallery)
-            after = images.figures(results["index"], results["similarity"] > 0.6)
+            after = images.figures(results["index"], is_verified(results))
             by_score = np.take_along_axis(results["index"], np.argsort(-results["score"], axis=1), axis=1)
             before = images.figures(by_score, results["similarity"] > 1)
             rates = "; ".join(f"{rate * 100:.1f}" for rate in (after.map, after.rank1, after.accuracy))

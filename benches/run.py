@@ -22,7 +22,7 @@ import peers
 import surface
 import toolbox
 import training
-from hz_rerank import Entry, Features, Handle, Image
+from hz_rerank import Entry, Features, Handle, Image, is_verified
 from hz_rerank._calls import Array
 from measure import ONE_THREAD, SETS, Job, Row, faster, load, prepared, race
 from sets import Figures, overlap_error
@@ -37,7 +37,7 @@ def retrieval(data: Path, name: str) -> Iterator[Row]:
     ours, theirs = middle - start, time.perf_counter() - middle
     yield f"{name}: files to ranks", f"{ours:.1f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}×"
 
-    figures = images.figures(results["index"], results["similarity"] > 0.6)
+    figures = images.figures(results["index"], is_verified(results))
     # The peer has no line of its own, so it gets the lowest at which it raises no more false alarms.
     wrong = np.sort(inliers[~images.right(orders)])[::-1]
     line = wrong[round(max(figures.false_alarm_rate, 0.03) * len(images.queries) - 0.499)]

@@ -1,7 +1,5 @@
 """The toolbox's kernels beside faiss and numpy, on seeded vectors."""
 
-import json
-import subprocess
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -12,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 import hz_rerank as hz
 from hz_rerank._calls import Array
-from measure import ROOT, SETS, Row, faster, race
+from measure import SETS, Row, command, faster, race
 
 
 def unit(rows: Array) -> Array:
@@ -127,8 +125,7 @@ def methods(data: Path) -> Iterator[Row]:
     for keys in [], network:
         reports = []
         for name in "smvs", "grocery":
-            command = [str(ROOT / "target/release/hz"), "compare", *(str(data / part) for part in SETS[name]), "--json"]
-            reports.append(json.loads(subprocess.check_output(command + [f"--set={key}" for key in keys])))
+            reports.append(command("compare", *(data / part for part in SETS[name]), *(f"--set={key}" for key in keys)))
         for both in zip(*(report["configurations"] for report in reports), strict=True):
             accuracy = [
                 f"{100 * row['map_before_verification']:.1f}, {100 * row['map']:.1f}"

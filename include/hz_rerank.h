@@ -298,46 +298,7 @@ typedef struct hz_features_info {
 } hz_features_info;
 
 /**
- * Rankings, and the classes that say what is right. Start from HZ_RANKINGS_INIT.
- */
-typedef struct hz_rankings {
-  uint32_t struct_size;
-  int query_count;
-  int gallery_count;
-  /**
-   * The length of a row. An image of a query's class that its row lacks counts as never found.
-   */
-  int top_k;
-  /**
-   * query_count packed rows of gallery indices, best first; -1 ends a row.
-   */
-  const int *indices;
-  /**
-   * The similarity of each of those.
-   */
-  const float *similarities;
-  /**
-   * Any number for each class: one for each query, and one for each gallery image.
-   */
-  const int *query_classes;
-  const int *gallery_classes;
-} hz_rankings;
-
-/**
- * The figures of `hz eval`. Rates are counts divided by the number of queries.
- */
-typedef struct hz_figures {
-  int64_t top1;
-  int64_t accepted;
-  int64_t false_alarms;
-  double rank1;
-  double map;
-  double accuracy;
-  double false_alarm_rate;
-} hz_figures;
-
-/**
- * One entry of a gallery. The figures are those of hz_result, and 0 in a list.
+ * One entry of a gallery. The metrics are those of hz_result, and 0 in a list.
  */
 typedef struct hz_hit {
   /**
@@ -369,15 +330,6 @@ typedef struct hz_hits {
 } hz_hits;
 
 /**
- * Packed rows. The library owns it.
- */
-typedef struct hz_matrix {
-  int rows;
-  int columns;
-  const float *values;
-} hz_matrix;
-
-/**
  * What a network gave for an image at one scale. Start from HZ_LEVEL_INIT.
  */
 typedef struct hz_level {
@@ -406,6 +358,45 @@ typedef struct hz_level {
    */
   const struct hz_map *global;
 } hz_level;
+
+/**
+ * Rankings, and the classes that say what is right. Start from HZ_RANKINGS_INIT.
+ */
+typedef struct hz_rankings {
+  uint32_t struct_size;
+  int query_count;
+  int gallery_count;
+  /**
+   * The length of a row. An image of a query's class that its row lacks counts as never found.
+   */
+  int top_k;
+  /**
+   * query_count packed rows of gallery indices, best first; -1 ends a row.
+   */
+  const int *indices;
+  /**
+   * The similarity of each of those.
+   */
+  const float *similarities;
+  /**
+   * Any number for each class: one for each query, and one for each gallery image.
+   */
+  const int *query_classes;
+  const int *gallery_classes;
+} hz_rankings;
+
+/**
+ * The metrics of `hz eval`. Rates are counts divided by the number of queries.
+ */
+typedef struct hz_figures {
+  int64_t top1;
+  int64_t accepted;
+  int64_t false_alarms;
+  double rank1;
+  double map;
+  double accuracy;
+  double false_alarm_rate;
+} hz_figures;
 
 /**
  * What hz_pair_verify found. The library owns it; later versions may add fields at its end.
@@ -525,6 +516,15 @@ typedef struct hz_result {
    */
   int inliers;
 } hz_result;
+
+/**
+ * Packed rows. The library owns it.
+ */
+typedef struct hz_matrix {
+  int rows;
+  int columns;
+  const float *values;
+} hz_matrix;
 
 /**
  * An image in memory, read in place during the call. Start from HZ_IMAGE_INIT.
@@ -697,20 +697,6 @@ int hz_features_inspect(const struct hz_features *features, struct hz_features_i
 void hz_features_free(struct hz_features *features);
 
 /**
- * Judges rankings, in which a similarity above threshold (usually HZ_VERIFIED_ABOVE) counts as verified.
- * average_precisions may be NULL; otherwise it receives one value for each query.
- */
-int hz_rankings_evaluate(const struct hz_rankings *rankings,
-                         float threshold,
-                         struct hz_figures *out,
-                         double *average_precisions);
-
-/**
- * Gives the lowest threshold above which the rankings have at most false_alarm_rate false alarms a query.
- */
-int hz_threshold_find(const struct hz_rankings *rankings, double false_alarm_rate, float *threshold);
-
-/**
  * Makes an empty gallery in memory, from a configuration as hz_create takes it. Free it with hz_gallery_close.
  */
 int hz_gallery_create(const char *config_toml,
@@ -860,50 +846,6 @@ int hz_network_time_get(const void *handle,
 void hz_hits_free(struct hz_hits *hits);
 
 /**
- * Gives a row for each query with one hit: the best verified entry with the label that [vote] chooses. For an unknown
- * query its id is NULL, and if all are unknown, the rows are empty. Free them with hz_hits_free.
- *
- * confidences and credibilities may be NULL; otherwise each receives a value from 0 to 1 for each query.
- */
-int hz_gallery_recognize(const struct hz_gallery *gallery,
-                         const void *const *queries,
-                         int query_count,
-                         float *confidences,
-                         float *credibilities,
-                         struct hz_hits **out);
-
-/**
- * Gives the entries as hz_gallery_list does, and for each a row of 6 values: 1 if it is outside the main component of
- * its label, else 0; the place in that list of a copy of it under another label, or -1; x1, y1, x2, y2 of its
- * object, or NaN. It changes nothing. Free them with hz_hits_free and hz_matrix_free.
- */
-int hz_gallery_assess(const struct hz_gallery *gallery,
-                      struct hz_hits **list,
-                      struct hz_matrix **out);
-
-/**
- * Writes each class's share of the votes of count neighbours, weighted as the handle's [vote] says. Labels count
- * from 0. probabilities has a row of class_count for each neighbour, and may be NULL for the method "uniform".
- */
-int hz_neighbours_vote(const void *handle,
-                       const int *neighbour_labels,
-                       const float *probabilities,
-                       int count,
-                       int class_count,
-                       float *shares);
-
-/**
- * Writes deep kNN's credibility of each class, for a query whose neighbours, over all layers, have these count labels.
- * calibration has, for each of some images that are held out, how many of its neighbours disagree with its label.
- */
-int hz_credibility_compute(const int *neighbour_labels,
-                           int count,
-                           const int *calibration,
-                           int calibration_count,
-                           int class_count,
-                           float *credibilities);
-
-/**
  * Makes the features of an image of width x height from the maps that the caller's network gave for it,
  * as the handle's [dense] configuration and codebook say. Free them with hz_features_free.
  */
@@ -922,9 +864,18 @@ int hz_gem_pool(const struct hz_map *map,
                 float *pooled);
 
 /**
- * NULL is ignored.
+ * Judges rankings, in which a similarity above threshold (usually HZ_VERIFIED_ABOVE) counts as verified.
+ * average_precisions may be NULL; otherwise it receives one value for each query.
  */
-void hz_matrix_free(struct hz_matrix *matrix);
+int hz_rankings_evaluate(const struct hz_rankings *rankings,
+                         float threshold,
+                         struct hz_figures *out,
+                         double *average_precisions);
+
+/**
+ * Gives the lowest threshold above which the rankings have at most false_alarm_rate false alarms a query.
+ */
+int hz_threshold_find(const struct hz_rankings *rankings, double false_alarm_rate, float *threshold);
 
 /**
  * Verifies one pair of entries. Free the result with hz_pair_free.
@@ -1133,6 +1084,55 @@ int hz_pca_supervise(const float *vectors,
                      int pair_count,
                      double shrinkage,
                      struct hz_pca **out);
+
+/**
+ * Gives a row for each query with one hit: the best verified entry with the label that [vote] chooses. For an unknown
+ * query its id is NULL, and if all are unknown, the rows are empty. Free them with hz_hits_free.
+ *
+ * confidences and credibilities may be NULL; otherwise each receives a value from 0 to 1 for each query.
+ */
+int hz_gallery_recognize(const struct hz_gallery *gallery,
+                         const void *const *queries,
+                         int query_count,
+                         float *confidences,
+                         float *credibilities,
+                         struct hz_hits **out);
+
+/**
+ * Gives the entries as hz_gallery_list does, and for each a row of 6 values: 1 if it is outside the main component of
+ * its label, else 0; the place in that list of a copy of it under another label, or -1; x1, y1, x2, y2 of its
+ * object, or NaN. It changes nothing. Free them with hz_hits_free and hz_matrix_free.
+ */
+int hz_gallery_assess(const struct hz_gallery *gallery,
+                      struct hz_hits **list,
+                      struct hz_matrix **out);
+
+/**
+ * Writes each class's share of the votes of count neighbours, weighted as the handle's [vote] says. Labels count
+ * from 0. probabilities has a row of class_count for each neighbour, and may be NULL for the method "uniform".
+ */
+int hz_neighbours_vote(const void *handle,
+                       const int *neighbour_labels,
+                       const float *probabilities,
+                       int count,
+                       int class_count,
+                       float *shares);
+
+/**
+ * Writes deep kNN's credibility of each class, for a query whose neighbours, over all layers, have these count labels.
+ * calibration has, for each of some images that are held out, how many of its neighbours disagree with its label.
+ */
+int hz_credibility_compute(const int *neighbour_labels,
+                           int count,
+                           const int *calibration,
+                           int calibration_count,
+                           int class_count,
+                           float *credibilities);
+
+/**
+ * NULL is ignored.
+ */
+void hz_matrix_free(struct hz_matrix *matrix);
 
 /**
  * Gives the centres of k-means on count packed vectors, a row each. summary.seed seeds it. Free them with hz_matrix_free.

@@ -9,9 +9,9 @@ use imageproc::pixelops::interpolate;
 use crate::error::{Error, Result, error};
 use crate::features::Features;
 use crate::image::{Colour, Extent, Image};
-use crate::rank::PairReport;
+use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
-use crate::workers::Workers;
+use crate::verify::PairReport;
 
 /// The text chunk, a keyword and its value, by which a picture is known as one that a later one may replace.
 pub(crate) const PNG_MARK: [&str; 2] = ["Software", "hz-rerank"];
@@ -26,7 +26,9 @@ const OUTLINE: Rgb<u8> = Rgb([255, 210, 0]);
 /// A part of the caller's image, as so many pixels across and down.
 #[derive(Clone, Copy)]
 pub struct Window {
+    /// The part of the caller's image that it shows.
     pub extent: Extent,
+    /// Its width and height, in its own pixels.
     pub size: [u32; 2],
 }
 
@@ -80,10 +82,12 @@ impl Thumbnail {
         Self { pixels: RgbImage::from_pixel(width, height, Rgb([80; 3])), extent }
     }
 
+    /// The part that it shows, and how large.
     pub fn window(&self) -> Window {
         Window { extent: self.extent, size: self.pixels.dimensions().into() }
     }
 
+    /// The bytes of a JPEG file.
     pub fn to_jpeg(&self) -> Result<Vec<u8>> {
         let mut bytes = Cursor::new(Vec::new());
         self.pixels.write_to(&mut bytes, ImageFormat::Jpeg).map_err(unencodable)?;
@@ -91,6 +95,7 @@ impl Thumbnail {
     }
 }
 
+/// The bytes of a PNG file, which is marked as a match picture.
 pub fn to_png(picture: &RgbImage) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut encoder = png::Encoder::new(&mut bytes, picture.width(), picture.height());

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+/// What every call that can fail gives.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// What went wrong; each kind is one `HZ_ERROR_*` code of the C ABI.
@@ -25,6 +26,7 @@ pub enum ErrorKind {
     Interrupted,
 }
 
+/// A failure, whose message names the argument, entry or path, and the cause.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]
 pub struct Error {
@@ -34,6 +36,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error of a caller's own, as from a closure that the library calls.
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self {
             kind,
@@ -42,6 +45,7 @@ impl Error {
         }
     }
 
+    /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }
@@ -50,6 +54,11 @@ impl Error {
     #[must_use]
     pub fn about(self, subject: impl Display) -> Self {
         Self { message: format!("{}: {}", printable(&subject.to_string()), self.message), ..self }
+    }
+
+    /// Names the argument and the file that the error is about.
+    pub(crate) fn about_file(self, name: impl Display, path: &std::path::Path) -> Self {
+        self.about(format_args!("{name} ({})", path.display()))
     }
 
     /// Whether every entry would meet it, so that a batch has no reason to go on.

@@ -1,24 +1,46 @@
 //! Finds the gallery images that show the same object or place as a query, and proves it by geometry.
 //!
-//! [`Engine`] is the whole library for Rust callers; [`ffi`] is the same for C. Each module imports only
-//! from those declared above it.
+//! An [`Engine`] ranks a gallery that a call passes, and verifies single pairs. Each image is an [`Entry`]: a path, encoded
+//! bytes, pixels, or [`Features`] that were extracted before.
+//!
+//! ```
+//! use hz_rerank::{Config, Engine, Entry};
+//! # let folder = tempfile::tempdir()?;
+//! # let [photo, cover, other] = ["photo.png", "cover.png", "other.png"].map(|name| folder.path().join(name));
+//! # for (path, seed) in [(&photo, 1), (&cover, 1), (&other, 2)] { hz_scenes::scene(seed).save(path)? }
+//!
+//! let engine = Engine::new(Config { threads: 2, ..Config::default() })?;
+//! let gallery = [Entry::Path(&other), Entry::Path(&cover)];
+//! let best = engine.rerank(&[Entry::Path(&photo)], &gallery, 1)?[0][0];
+//! assert!(best.is_verified() && best.index == 1);
+//!
+//! let pair = engine.verify_pair(&Entry::Path(&photo), &gallery[best.index])?;
+//! println!("{} inliers under {:?}", pair.inliers.len(), pair.transform);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! A [`Gallery`] keeps its entries under ids, in memory or in a file, so that each is extracted once.
+//!
+//! ```
+//! use hz_rerank::{Config, Entry, Gallery, Item, Profile};
+//! # let folder = tempfile::tempdir()?;
+//! # let [photo, file] = ["photo.png", "products.hz"].map(|name| folder.path().join(name));
+//! # hz_scenes::scene(1).save(&photo)?;
+//!
+//! let gallery = Gallery::open(&file, &Config::of(Profile::Compact), true)?;
+//! gallery.add(vec![Item { id: "sku-1".into(), label: None }], &[Entry::Path(&photo)], false)?;
+//! let found = &gallery.search(&[Entry::Path(&photo)], 5)?[0][0];
+//! assert!(found.hit.is_verified() && found.item.id == b"sku-1");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
 
 #![deny(unsafe_code)]
-#![cfg_attr(not(feature = "toolbox"), allow(dead_code, unused_imports))]
+#![warn(missing_docs)]
 
+// Each module imports only from those declared above it. `pipeline` is the first to read.
 mod error;
 
-mod memory;
-
-mod files;
-
-mod order;
-
-mod process;
-
-mod interrupt;
-
-mod workers;
+mod runtime;
 
 #[allow(unsafe_code)]
 mod simd;
@@ -31,13 +53,18 @@ pub mod geometry;
 
 mod matching;
 
-mod describe;
+mod index;
 
 mod extract;
 
-mod rank;
+mod verify;
+
+mod pipeline;
 
 mod gallery;
+
+#[cfg(feature = "toolbox")]
+pub mod toolbox;
 
 pub mod evaluate;
 
@@ -46,32 +73,24 @@ pub mod draw;
 
 mod engine;
 
+// The C ABI is documented by its header.
 #[allow(unsafe_code)]
+#[doc(hidden)]
 pub mod ffi;
 
-pub use describe::{
-    Aggregation, Mixture, Pca, PcaOptions, Pooling, PoolingOptions, Quantiser, Rows, Scored, SummaryOptions,
-    Whiten, Whitening,
-};
-pub use engine::{
-    Config, Engine, Enrolled, Entry, Exported, FileKind, Found, FrameLayout, Gallery, NewFile, Profile,
-    Recognised, Scrutiny, Shortlist, Variants, import_pca, number_labels, save,
-};
+pub use engine::*;
 pub use error::{Error, ErrorKind, Result, printable};
 pub use extract::{
     Constant, DenseOptions, Layer, Layout, NetworkOptions, OnnxOptions, Precision, ReceptiveField,
-    SiftOptions, dense, head,
+    SiftOptions, dense,
 };
 pub use features::Features;
 pub use gallery::{Item, MAX_TEXT_BYTES};
-pub use interrupt::Interrupt;
+pub use index::{Pca, PcaOptions, Whitening};
 pub use matching::Search;
-pub use rank::{
-    Assessment, DelfOptions, Hit, PairReport, RerankOptions, Stage, VERIFIED_ABOVE, VerifyOptions, Vote,
-    VoteOptions,
-};
+pub use pipeline::Hit;
+pub use runtime::interrupt::Interrupt;
+pub use verify::{DelfOptions, PairReport, VERIFIED_ABOVE, VerifyOptions};
 
-/// Without the feature, every way into the toolbox is closed by this, and the linker leaves it out.
-const TOOLBOX: bool = cfg!(feature = "toolbox");
-
+/// The library's version, as `major.minor.patch`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -41,8 +41,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let all = gallery.assess(|| bar.inc(1))?;
     drop(bar);
     let name = |place: usize| Name::new(&all[place].0.id);
-    let (mut report, mut copies, mut classes) =
-        (Report { images: all.len(), failed, ..Report::default() }, BTreeSet::new(), BTreeMap::new());
+    let mut report = Report { images: all.len(), failed, ..Report::default() };
+    let mut copies = BTreeSet::new();
+    let mut classes = BTreeMap::new();
     for (place, (item, found)) in all.iter().enumerate() {
         report.outliers.extend(found.is_outlier.then(|| name(place)));
         report.boxes.extend(found.object.map(|object| (name(place), object.map(f32::round))));
@@ -55,8 +56,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let unconnected = classes.into_iter().filter(|&(_, (count, is_connected))| count > 1 && !is_connected);
     report.unconnected = unconnected.filter_map(|(label, _)| label.map(Name::new)).collect();
 
-    let (Report { images, classes, outliers, duplicates, unconnected, boxes, .. }, mut text) =
-        (&report, String::new());
+    let Report { images, classes, outliers, duplicates, unconnected, boxes, .. } = &report;
+    let mut text = String::new();
     outliers.iter().try_for_each(|path| writeln!(text, "outlier      {path}"))?;
     duplicates.iter().try_for_each(|[first, second]| writeln!(text, "duplicate    {first}  {second}"))?;
     unconnected

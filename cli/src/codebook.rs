@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::{Engine, FileKind, NewFile, Profile, Whitening, import_pca, number_labels};
+use hz_rerank::toolbox::number_labels;
+use hz_rerank::{Engine, FileKind, NewFile, Whitening, import_pca};
 
 use crate::output::{Name, Output};
 use crate::{folders, labels, progress};
@@ -73,20 +74,19 @@ fn learn(engine: &Engine, args: &Args) -> Result<(Vec<u8>, String)> {
         bar.set_length(reads as u64);
         bar.inc(1);
     };
-    let codebook = match engine.config().profile {
-        _ if engine.config().summary.are_set() => {
+    let codebook = match engine.config().summary.are_set() {
+        true => {
             anyhow::ensure!(
                 args.words.is_none(),
                 "under [summary], the number of words is --set summary.words=N"
             );
-            engine.learn_summary(
+            engine.toolbox().learn_encoder(
                 &folders::entries(&images),
                 &number_labels(labels::of(&args.folders, &images)),
                 progress,
             )?
         }
-        Profile::Delg => engine.train_whitening(&paths, progress)?.to_bytes(),
-        _ => engine.train_codebook(&paths, args.words.unwrap_or(32768), progress)?,
+        false => engine.learn_codebook(&paths, args.words.unwrap_or(32768), progress)?,
     };
     Ok((codebook, format!("{} images", images.len())))
 }

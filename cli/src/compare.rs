@@ -6,9 +6,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use hz_rerank::evaluate::Figures;
+use hz_rerank::evaluate::Metrics;
 use hz_rerank::image::Role;
-use hz_rerank::{Config, Engine, Entry, Gallery, Item, Variants, number_labels};
+use hz_rerank::toolbox::number_labels;
+use hz_rerank::{Config, Engine, Entry, Gallery, Item, Variants};
 use serde::Serialize;
 use toml::Table;
 
@@ -55,7 +56,7 @@ struct Row {
 #[derive(Serialize)]
 struct Measured {
     #[serde(flatten)]
-    figures: Figures,
+    metrics: Metrics,
     map_before_verification: f64,
     /// The share of queries that a vote labels rightly, where `[vote]` is set.
     recognized: Option<f64>,
@@ -93,13 +94,13 @@ fn plan(base: &Config, args: &Args) -> Result<Vec<(String, Table)>> {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    let (base, mut rows, mut waiting) = (settings.keys()?, Vec::new(), Vec::new());
-    for (name, own) in plan(&Config::from_table(base.clone())?, args)? {
-        let (mut keys, votes) = (base.clone(), base.contains_key("vote") || own.contains_key("vote"));
-        Config::overlay(&mut keys, own);
+    let (base, mut rows, mut waiting) = (settings.overrides()?, Vec::new(), Vec::new());
+    for (name, own) in plan(&Config::with(base.clone())?, args)? {
+        let keys = base.clone().then(own.try_into()?);
+        let votes = keys.sets("vote");
         waiting.push((
             rows.len(),
-            Config::from_table(keys.clone())
+            Config::with(keys.clone())
                 .and_then(|config| config.check().map(|()| config))
                 .context(name.clone())?,
             votes,
@@ -119,11 +120,12 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         let group: Vec<_> =
             waiting.extract_if(.., |(_, config, _)| config.extraction() == extraction).collect();
         let poolings: Vec<_> = group.iter().map(|(_, config, _)| config.pooling.clone()).collect();
-        let (engine, bar, start) =
-            (Engine::new(extraction)?, progress::bar("extracting", entries.len()), Instant::now());
-        let images = engine.extract_variants(&entries, &poolings, || bar.inc(1))?;
-        let (extraction_seconds, _) =
-            (start.elapsed().as_secs_f64() / entries.len() as f64, drop((bar, engine)));
+        let engine = Engine::new(extraction)?;
+        let bar = progress::bar("extracting", entries.len());
+        let start = Instant::now();
+        let images = engine.toolbox().extract_variants(&entries, &poolings, || bar.inc(1))?;
+        let extraction_seconds = start.elapsed().as_secs_f64() / entries.len() as f64;
+        drop((bar, engine));
         let bar = progress::bar("comparing", group.len());
         for (pooling, (row, config, votes)) in group.into_iter().enumerate() {
             match (Trial { images: &images, pooling, gallery: &items, classes: &classes, votes })
@@ -163,8 +165,8 @@ impl Trial<'_> {
         };
         let (enrolled, asked) = self.images.split_at(self.gallery.len());
         let (mut engine, mut enrolled, start) = (Engine::new(config)?, entries(enrolled), Instant::now());
-        if engine.must_learn() {
-            engine = engine.with_codebook(engine.learn_summary(
+        if engine.toolbox().must_learn() {
+            engine = engine.toolbox().with_codebook(engine.toolbox().learn_encoder(
                 &enrolled,
                 &number_labels(self.gallery.iter().map(|item| item.label.as_ref())),
                 |_| {},
@@ -173,12 +175,10 @@ impl Trial<'_> {
         let (learning_seconds, start) = (start.elapsed().as_secs_f64(), Instant::now());
         let (gallery, size) =
             (Gallery::new(engine.into())?, |gallery: &Gallery| gallery.export_to(|_| Ok(None::<Vec<u8>>)));
-        let (engine, empty, summarised) = (
-            gallery.engine(),
-            size(&gallery)?,
-            gallery.engine().extract_all(&enrolled, Role::Gallery, || {})?,
-        );
-        enrolled = summarised.iter().cloned().map(Entry::Features).collect();
+        let engine = gallery.engine();
+        let empty = size(&gallery)?;
+        let encoded = gallery.engine().extract_all(&enrolled, Role::Gallery, || {})?;
+        enrolled = encoded.iter().cloned().map(Entry::Features).collect();
         gallery.add(self.gallery.iter().cloned().map(Arc::unwrap_or_clone).collect(), &enrolled, false)?;
         let seconds_per_image = start.elapsed().as_secs_f64() / enrolled.len() as f64;
 
@@ -203,16 +203,16 @@ impl Trial<'_> {
             }
         }
         Ok(Measured {
-            figures: Figures::of(&outcomes),
-            map_before_verification: Figures::of(&before).map,
+            metrics: Metrics::of(&outcomes),
+            map_before_verification: Metrics::of(&before).map,
             recognized: self.votes.then(|| recognized as f64 / asked.len() as f64),
             learning_seconds,
             seconds_per_image,
             seconds_per_query: seconds / asked.len() as f64,
             bytes_per_image: (size(&gallery)? - empty) / enrolled.len() as u64,
-            shortlist_bytes_per_image: summarised
+            shortlist_bytes_per_image: encoded
                 .iter()
-                .map(|features| features.summary_bytes())
+                .map(|features| features.shortlist_bytes())
                 .sum::<usize>()
                 / enrolled.len(),
         })
@@ -220,8 +220,8 @@ impl Trial<'_> {
 }
 
 fn table(rows: &[Row]) -> Result<String> {
-    let (width, mut text) =
-        (rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0), String::new());
+    let width = rows.iter().map(|row| row.name.chars().count()).max().unwrap_or(0);
+    let mut text = String::new();
     writeln!(
         text,
         "{:width$}  ------------- per cent -------------     false  learning  ----- ms ------  - bytes an image -",
@@ -235,19 +235,17 @@ fn table(rows: &[Row]) -> Result<String> {
     for Row { name, measured, error, .. } in rows {
         write!(text, "{:width$}  ", Name::new(name.as_bytes()))?;
         let Some(
-            own @ Measured { figures, learning_seconds, bytes_per_image, shortlist_bytes_per_image, .. },
+            own @ Measured { metrics, learning_seconds, bytes_per_image, shortlist_bytes_per_image, .. },
         ) = measured
         else {
             writeln!(text, "{}", error.as_deref().unwrap_or_default())?;
             continue;
         };
         let [before, map, rank1, accuracy] =
-            [own.map_before_verification, figures.map, figures.rank1, figures.accuracy]
+            [own.map_before_verification, metrics.map, metrics.rank1, metrics.accuracy]
                 .map(|rate| 100.0 * rate);
-        let (vote, alarms) = (
-            own.recognized.map(|rate| format!("{:.1}", 100.0 * rate)).unwrap_or_default(),
-            figures.false_alarm_rate,
-        );
+        let vote = own.recognized.map(|rate| format!("{:.1}", 100.0 * rate)).unwrap_or_default();
+        let alarms = metrics.false_alarm_rate;
         let [image, query] = [own.seconds_per_image, own.seconds_per_query].map(|seconds| 1e3 * seconds);
         write!(
             text,

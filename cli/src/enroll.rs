@@ -41,8 +41,8 @@ struct Report {
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     anyhow::ensure!(!args.file.is_dir(), "{} is a folder; the gallery file comes first", args.file.display());
     let roots: Vec<_> = args.paths.iter().map(|path| folders::absolute(path)).collect();
-    let ((mut images, unlisted), own) =
-        (folders::walk(&roots)?, folders::absolute(&args.file).into_os_string());
+    let (mut images, unlisted) = folders::walk(&roots)?;
+    let own = folders::absolute(&args.file).into_os_string();
     // The gallery and its log may lie among the images.
     let is_own = |rest: &[u8]| [&b""[..], b"-wal", b"-shm", b"-journal"].contains(&rest);
     images.retain(|image| {

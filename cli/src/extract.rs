@@ -55,8 +55,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         None => settings.engine()?.into(),
     };
     let (images, mut failed) = folders::walk(&args.paths)?;
-    let (files, bar, mut written) =
-        (targets(args, &images)?, progress::bar("extracting", images.len()), Vec::new());
+    let files = targets(args, &images)?;
+    let bar = progress::bar("extracting", images.len());
+    let mut written = Vec::new();
     let boxes = args.boxes.as_deref().map(|path| read_boxes(path).context("--boxes")).transpose()?;
     let is_named =
         |all: &HashMap<_, _>| images.iter().any(|image| all.contains_key(&folders::absolute(image)));
@@ -71,6 +72,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
                 .map(|all| all.get(&folders::absolute(&images[index])).map_or(&[][..], Vec::as_slice));
             let features = match own {
                 Some(own) => engine
+                    .toolbox()
                     .extract_regions(&Entry::Features(features), own)
                     .with_context(|| Name::of(&images[index]))?,
                 None => features,

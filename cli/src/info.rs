@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hz_rerank::head::{Description, Head};
+use hz_rerank::toolbox::head::{Description, Head};
 use hz_rerank::{Config, Engine, Entry, Features, FileKind, Gallery, printable};
 use serde::Serialize;
 
@@ -68,18 +68,19 @@ fn of_codebook(output: Output, path: &Path) -> Result<()> {
 }
 
 fn of_head(output: Output, path: &Path) -> Result<()> {
-    let Description { line, architecture, config, .. } = Head::from_bytes(&std::fs::read(path)?)?.description;
-    let report = serde_json::json!({ "kind": FileKind::Head.to_string(), "architecture": architecture, "line": line, "config": config });
+    let Description { threshold, architecture, config, .. } =
+        Head::from_bytes(&std::fs::read(path)?)?.description;
+    let report = serde_json::json!({ "kind": FileKind::Head.to_string(), "architecture": architecture, "line": threshold, "config": config });
     let kind = report["architecture"]["kind"].as_str().unwrap_or_default();
     let (dimensions, config) = (architecture.dimensions, config.to_string());
     let config = config.lines().map(printable).collect::<Vec<_>>().join("\n");
-    output.print(&report, format_args!("a head of the kind {kind}, of {dimensions} dimensions, which agrees from a cosine of {line:.3}\n\n{config}"))
+    output.print(&report, format_args!("a head of the kind {kind}, of {dimensions} dimensions, which agrees from a cosine of {threshold:.3}\n\n{config}"))
 }
 
 fn of_gallery(gallery: &Gallery, output: Output, args: &Args) -> Result<()> {
     let (items, bytes) = (gallery.items()?, args.file.metadata()?.len());
-    let (count, labels) =
-        (items.len(), items.iter().flat_map(|item| &item.label).collect::<HashSet<_>>().len());
+    let count = items.len();
+    let labels = items.iter().flat_map(|item| &item.label).collect::<HashSet<_>>().len();
     let listed = items
         .iter()
         .map(|item| Listed { id: Name::new(&item.id), label: item.label.as_deref().map(Name::new) });
@@ -90,8 +91,8 @@ fn of_gallery(gallery: &Gallery, output: Output, args: &Args) -> Result<()> {
         settings: gallery.settings().parse()?,
         entries: args.list.then(|| listed.collect()),
     };
-    let (config, profile) =
-        (gallery.engine().config(), report.settings["profile"].as_str().unwrap_or_default());
+    let config = gallery.engine().config();
+    let profile = report.settings["profile"].as_str().unwrap_or_default();
     let mut text =
         format!("entries   {count}, with {labels} labels\nsize      {:.1} MB\n", bytes as f64 / 1e6);
     writeln!(text, "profile   {profile}, at most {} features an image", config.extract.max_features)?;

@@ -56,8 +56,9 @@ struct Row {
 
 impl Row {
     fn of(Found { item, hit }: Found) -> Self {
-        let (id, label, verified) =
-            (Name::new(&item.id), item.label.as_deref().map(Name::new), hit.is_verified());
+        let id = Name::new(&item.id);
+        let label = item.label.as_deref().map(Name::new);
+        let verified = hit.is_verified();
         Self { id, label, similarity: hit.similarity, verified, score: hit.score, inliers: hit.inliers }
     }
 }
@@ -105,8 +106,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     for Answer { query, results } in &report.queries {
         writeln!(text, "{query}{}", if results.is_empty() { ": no results" } else { "" })?;
         for Row { id, label, similarity, verified, inliers, .. } in results {
-            let (verdict, label) =
-                (if *verified { "verified" } else { "" }, label.clone().unwrap_or_default());
+            let verdict = if *verified { "verified" } else { "" };
+            let label = label.clone().unwrap_or_default();
             writeln!(text, "  {similarity:.3} {verdict:8} {inliers:4} inliers  {label}  {id}")?;
         }
     }

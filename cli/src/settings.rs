@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
-use hz_rerank::{Config, Engine, Gallery};
+use hz_rerank::{Config, Engine, Gallery, Overrides};
 use toml::{Table, Value};
 
 #[derive(clap::Args)]
@@ -18,24 +18,28 @@ pub struct Settings {
 
 impl Settings {
     pub fn engine(&self) -> Result<Engine> {
-        Ok(Engine::new(Config::from_table(self.keys()?)?)?)
+        Ok(Engine::new(Config::with(self.overrides()?)?)?)
     }
 
     pub fn gallery(&self, path: &Path, create: bool) -> Result<Gallery> {
-        Ok(Gallery::open(path, self.keys()?, create)?)
+        Ok(Gallery::open(path, self.overrides()?, create)?)
     }
 
-    pub fn keys(&self) -> Result<Table> {
-        let mut table = Table::new();
-        if let Some(path) = &self.config {
-            let read = || -> Result<Table> { Ok(Config::keys_of(&std::fs::read_to_string(path)?)?) };
-            table = read().with_context(|| path.display().to_string())?;
-        }
+    pub fn overrides(&self) -> Result<Overrides> {
+        let read =
+            |path: &PathBuf| -> Result<_> { Ok(Config::overrides_in(&std::fs::read_to_string(path)?)?) };
+        let file = self
+            .config
+            .as_ref()
+            .map(|path| read(path).with_context(|| path.display().to_string()))
+            .transpose()?;
+        let mut table = Table::try_from(file.unwrap_or_default())?;
         for assignment in &self.set {
             set(&mut table, assignment).with_context(|| format!("--set {assignment}"))?;
         }
-        Config::from_table(table.clone()).context("--set")?;
-        Ok(table)
+        let overrides: Overrides = table.try_into()?;
+        Config::with(overrides.clone()).context("--set")?;
+        Ok(overrides)
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{folders, progress};
 
 /// Learns from your labels to tell look-alikes apart
 ///
-/// It trains a head on a frozen network, holds some images out to choose the best epoch and the head's line, and
+/// It trains a head on a frozen network, holds some images out to choose the best epoch and the head's threshold, and
 /// writes one file, which `head = "FILE"` then uses. A run that was stopped goes on from FILE.checkpoint.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -83,8 +83,9 @@ fn tell(event: Event) {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    let (recipe, checkpoint, out) =
-        (recipe(args)?, args.out.with_added_extension("checkpoint"), Name::of(&args.out));
+    let recipe = recipe(args)?;
+    let checkpoint = args.out.with_added_extension("checkpoint");
+    let out = Name::of(&args.out);
     // A path that cannot be written should fail now, not after the training.
     drop(NewFile::new(&args.out, FileKind::Head)?);
     drop(NewFile::new(&checkpoint, FileKind::Checkpoint)?);
@@ -92,11 +93,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let classes = labels::of(std::slice::from_ref(&args.gallery), &images);
     let samples: Vec<_> =
         images.into_iter().zip(classes).map(|(path, class)| sample(&args.gallery, path, class)).collect();
-    let (bar, start) = (
-        progress::bar("extracting", samples.len() * (1 + usize::from(recipe.teacher.is_some()))),
-        Instant::now(),
-    );
-    let corpus = Corpus::extract(&samples, &recipe, &settings.keys()?, || bar.inc(1))?;
+    let bar = progress::bar("extracting", samples.len() * (1 + usize::from(recipe.teacher.is_some())));
+    let start = Instant::now();
+    let corpus = Corpus::extract(&samples, &recipe, &settings.overrides()?, || bar.inc(1))?;
     let (extraction, _) = (start.elapsed().as_secs_f64(), drop(bar));
     corpus
         .blank
@@ -106,11 +105,11 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     NewFile::new(&args.out, FileKind::Head)?.commit(&trained.file)?;
     _ = std::fs::remove_file(checkpoint);
 
-    let (training, mut report) =
-        (start.elapsed().as_secs_f64() - extraction, serde_json::to_value(&trained)?);
+    let training = start.elapsed().as_secs_f64() - extraction;
+    let mut report = serde_json::to_value(&trained)?;
     (report["file"], report["seconds"]) =
         (serde_json::json!(out), serde_json::json!({ "extraction": extraction, "training": training }));
-    let hz_train::Trained { images, classes, held_out, best_epoch, map, line, .. } = trained;
+    let hz_train::Trained { images, classes, held_out, best_epoch, map, threshold, .. } = trained;
     report["held_out"] = serde_json::json!(held_out.iter().map(|path| Name::of(path)).collect::<Vec<_>>());
     let held_out = held_out.len();
     if held_out < hz_train::MIN_TELLING {
@@ -121,7 +120,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     output.print(
         &report,
         format_args!(
-            "wrote {out}, of epoch {best_epoch}: mAP {:.2} % on {held_out} held-out images of {images}, in {classes} classes; the head agrees from a cosine of {line:.3}\n\
+            "wrote {out}, of epoch {best_epoch}: mAP {:.2} % on {held_out} held-out images of {images}, in {classes} classes; the head agrees from a cosine of {threshold:.3}\n\
              extraction took {extraction:.1} s, and training {training:.1} s; use it with --set head={out}",
             100.0 * map
         ),

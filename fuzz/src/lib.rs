@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use hz_rerank::features::{Arrays, Descriptors};
-use hz_rerank::head::{self, Head};
 use hz_rerank::image::{Image, PixelFormat, Pixels, Source};
+use hz_rerank::toolbox::head::{self, Head};
 use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Result};
 
 const SETTINGS: &str = "threads = 1\nextract = { max_features = 24, working_pixels = 4096 }";
@@ -23,10 +23,6 @@ struct Bench {
 }
 
 static BENCH: LazyLock<Bench> = LazyLock::new(|| Bench::new().expect("the bench can be made"));
-
-fn keys() -> toml::Table {
-    SETTINGS.parse().expect("the settings are TOML")
-}
 
 fn image(pixels: &[u8]) -> Result<Entry<'_>> {
     Ok(Entry::Image(Source::Pixels(Pixels::new(PixelFormat::Gray8, SIDE, SIDE, 0, pixels)?).into()))
@@ -66,7 +62,14 @@ impl Bench {
         let known =
             [engine.extract(&image(&pixels)?)?, Features::from_arrays(&arrays)?.into()].map(Entry::Features);
         let file = folder.path().join("gallery");
-        Ok(Self { engine, pixels, known, stored: Gallery::open(&file, keys(), true)?, file, _folder: folder })
+        Ok(Self {
+            engine,
+            pixels,
+            known,
+            stored: Gallery::open(&file, Config::overrides_in(SETTINGS)?, true)?,
+            file,
+            _folder: folder,
+        })
     }
 
     fn features(&self, features: Features) -> Result<()> {
@@ -94,7 +97,8 @@ impl Bench {
     }
 
     fn export(&self, bytes: &[u8]) -> Result<()> {
-        let gallery = Gallery::from_export(sealed(bytes).into(), "threads = 1".parse().unwrap_or_default())?;
+        let gallery =
+            Gallery::from_export(sealed(bytes).into(), &Config { threads: 1, ..Config::default() })?;
         _ = self.gallery(&gallery);
         _ = gallery.add(vec![Item { id: b"new".into(), label: None }], &self.known[..1], true);
         gallery.items()?.iter().take(1).for_each(|first| _ = gallery.remove(&[&first.id]));
@@ -167,7 +171,9 @@ pub fn feed(parser: &str, bytes: &[u8]) {
             .into_iter()
             .filter_map(|(local, global)| Features::from_delf(local, global).ok())
             .try_for_each(|features| bench.features(features)),
-        "codebook" => bench.engine.with_codebook(sealed(bytes)).and_then(|engine| bench.engine(&engine)),
+        "codebook" => {
+            bench.engine.toolbox().with_codebook(sealed(bytes)).and_then(|engine| bench.engine(&engine))
+        }
         "gallery" if bytes.starts_with(b"\x89HZFLAT") => bench.export(bytes),
         "gallery" => bench.row(bytes),
         "image" => bench.encoded(bytes),

@@ -4,6 +4,8 @@ import ctypes as c
 import json
 import os
 import threading
+import time
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ClassVar
@@ -18,6 +20,9 @@ PathLike = str | os.PathLike[str]
 MAX_INT = 2**31 - 1
 # A call with more images than this to read, or queries to rank, lasts long enough for Ctrl-C to matter.
 LONG = 4
+# A call that takes less is not worth starting a thread for when it comes again.
+QUICK_SECONDS = 0.1
+_quick_calls: deque[object] = deque(maxlen=4)
 
 
 class Owner:
@@ -121,18 +126,24 @@ def configuration(toml: str, keys: Mapping[str, Any]) -> str:
     return "".join(f"{key} = {written(value)}\n" for key, value in keys.items()) + toml
 
 
-def run(call: Callable[[], object], work: int, timeout: float | None) -> None:
-    """Python sees a signal only between its own steps, so long `work` goes to a thread that this one waits for."""
-    cancel = INT()
+def run(call: Callable[[], object], work: int, timeout: float | None, key: object = None) -> None:
+    """Python sees a signal only between its own steps, so long `work` goes to a thread that this one waits for.
+
+    Calls with equal keys take about as long as each other.
+    """
+    cancel, is_quick = INT(), key in _quick_calls
 
     def guarded() -> None:
         library.hz_interrupt_set(0 if timeout is None else max(timeout, 1e-9), c.byref(cancel))
         try:
+            start = time.perf_counter()
             call()
+            if key and not is_quick and time.perf_counter() - start < QUICK_SECONDS:
+                _quick_calls.append(key)
         finally:
             library.hz_interrupt_set(0, None)
 
-    if work <= LONG or threading.current_thread() is not threading.main_thread():
+    if work <= LONG or is_quick or threading.current_thread() is not threading.main_thread():
         guarded()
         return
     with ThreadPoolExecutor(1) as pool:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes as c
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +16,6 @@ from .entries import Entries, Entry
 from .features import Features
 from .maps import Level
 
-QUICK_SECONDS = 0.1
 RESULT = np.dtype(hz_result)
 
 
@@ -51,7 +49,6 @@ class Handle(Owner):
     """
 
     _free = library.hz_destroy
-    _quick: bytes | None = None
 
     def __init__(self, toml: str = "", /, **keys: Any) -> None:
         toml = configuration(toml, keys)
@@ -138,14 +135,9 @@ class Handle(Owner):
         top_k = among.count if top_k is None else integer("top_k", top_k)
         results = np.empty((asked.count, max(top_k, 0)), RESULT)
         arguments = asked.array, asked.count, among.array, among.count, top_k, address(results)
-        # A gallery that was quick last time is in the cache, and not worth a thread's start.
-        start, is_cached = time.perf_counter(), among.paths is not None and among.paths == self._quick
-        run(
-            lambda: library.hz_rerank(self._address, *arguments),
-            asked.count + (0 if is_cached else among.images),
-            timeout,
-        )
-        self._quick = among.paths if time.perf_counter() - start < QUICK_SECONDS else None
+        # Paths that were read before are in the handle's cache, so the same call will be about as quick again.
+        repeated = among.paths and (self._address, asked.count, among.paths)
+        run(lambda: library.hz_rerank(self._address, *arguments), asked.count + among.images, timeout, repeated)
         return results
 
     def rerank_shortlist(

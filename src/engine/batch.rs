@@ -1,21 +1,27 @@
 //! A job for each of many entries.
 
-use super::Entry;
+use super::resolve::Resolver;
+use super::{Engine, Entry};
 use crate::error::Result;
-use crate::workers::Workers;
+use crate::runtime::workers::Workers;
 
 /// Runs a job for each item. An error that is not the fault of an item, as a model that cannot be had, ends all.
-pub(super) fn each_readable<I: Send, T: Send>(
-    workers: Workers,
-    items: impl IntoIterator<Item = I, IntoIter: ExactSizeIterator>,
+pub(super) fn each_readable<I: Sync, T: Send>(
+    engine: &Engine,
+    items: &[I],
     progress: impl Fn() + Sync,
-    job: impl Fn(Workers, I) -> Result<T> + Sync,
+    job: impl Fn(Workers, &Resolver, &I) -> Result<T> + Sync,
 ) -> Result<Vec<Result<T>>> {
-    let items = items.into_iter();
-    let inner = workers.within(items.len());
-    workers.try_map(items, |item| match (job(inner, item), progress()).0 {
-        Err(error) if error.is_general() => Err(error),
-        result => Ok(result),
+    engine.pool.run(|workers| {
+        let resolver = Resolver::new(engine);
+        workers.try_map(items, |item| {
+            let result = job(workers.within(items.len()), &resolver, item);
+            progress();
+            match result {
+                Err(error) if error.is_general() => Err(error),
+                result => Ok(result),
+            }
+        })
     })
 }
 

@@ -8,8 +8,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use crate::features::Features;
-use crate::files::Stamp;
-use crate::process::Shared;
+use crate::runtime::files::Stamp;
+use crate::runtime::process::Shared;
 
 /// What a slot and its stamp cost beside the features.
 const SLOT_BYTES: usize = 256;
@@ -53,12 +53,9 @@ impl Cache {
     }
 
     pub fn visit(&self) -> Visit<'_> {
-        let state = self.state.mutex();
-        let mut visit = Visit { budget: self.budget, state, call: 0 };
-        let mut state = state.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = self.state.lock();
         state.calls += 1;
-        visit.call = state.calls;
-        visit
+        Visit { budget: self.budget, state: self.state.mutex(), call: state.calls }
     }
 }
 
@@ -117,7 +114,7 @@ impl Visit<'_> {
     fn idle_slots(&self, state: &State) -> Vec<(u64, u128)> {
         let slots = state.slots.iter().map(|(&hash, slot)| (slot.last_call, hash));
         let idle: Vec<_> = slots.filter(|&(last_call, _)| last_call < self.call).collect();
-        crate::order::sorted_by(&idle, |&(last_call, _)| {
+        crate::runtime::order::sorted_by(&idle, |&(last_call, _)| {
             (self.call - last_call).try_into().unwrap_or(u32::MAX)
         })
     }

@@ -2,10 +2,12 @@
 
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::{Engine, Entry, load};
+use super::Entry;
 use crate::error::{Result, error};
 use crate::image::{Camera, Image, Source};
-use crate::process::PerProcess;
+use crate::runtime::files::load;
+use crate::runtime::process::PerProcess;
+use crate::simd::Cpu;
 
 pub(super) struct Mount(PerProcess<RwLock<Option<Arc<Camera>>>>);
 
@@ -23,15 +25,12 @@ impl Mount {
     pub fn camera(&self) -> Option<Arc<Camera>> {
         self.slot().read().unwrap_or_else(PoisonError::into_inner).clone()
     }
-}
 
-impl Engine {
-    /// From now on, images of this shape get no features where they show the `background` or where the `mask` is black.
-    pub fn set_camera(&self, background: Option<&Entry>, mask: Option<&Entry>) -> Result<()> {
+    pub fn set(&self, cpu: Cpu, background: Option<&Entry>, mask: Option<&Entry>) -> Result<()> {
         let camera = with_image("background", background, |background| {
-            with_image("mask", mask, |mask| Camera::new(self.cpu, background, mask))
+            with_image("mask", mask, |mask| Camera::new(cpu, background, mask))
         })?;
-        *self.mount.slot().write().unwrap_or_else(PoisonError::into_inner) =
+        *self.slot().write().unwrap_or_else(PoisonError::into_inner) =
             background.or(mask).map(|_| Arc::new(camera));
         Ok(())
     }

@@ -5,18 +5,22 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use crate::describe::{PoolingOptions, SummaryOptions};
-use crate::error::{Error, Result, check_range, ensure, error};
-use crate::extract::head::Head;
+use super::Overrides;
+use super::overrides::invalid;
+use super::toolbox::{PoolingOptions, RerankOptions, SummaryOptions, VoteOptions, keys_of_head};
+use crate::error::{Result, check_range, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::image::{CameraOptions, PixelFormat};
-use crate::rank::{DelfOptions, RerankOptions, VerifyOptions, VoteOptions};
+use crate::runtime::files::load;
+use crate::verify::{DelfOptions, VerifyOptions};
 
 const MAX_THREADS: usize = 1024;
 
+/// A set of defaults.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Profile {
+    /// RootSIFT and ASMK, with no model and no download.
     #[default]
     Builtin,
     /// `Builtin` with a quarter of the features, for firmware and very large galleries.
@@ -28,15 +32,19 @@ pub enum Profile {
 }
 
 impl Profile {
+    /// Whether images go through a neural network.
     pub fn runs_network(self) -> bool {
         matches!(self, Self::Hybrid | Self::Delg)
     }
 }
 
+/// Everything that an engine can be told. Each field is a key or a section of `docs/configuration.md`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
+    /// Use [`Config::of`] to get a profile with its defaults.
     pub profile: Profile,
+    /// 1 starts no thread.
     pub threads: usize,
     /// The memory for gallery entries' features between calls.
     pub cache_mb: usize,
@@ -47,32 +55,42 @@ pub struct Config {
     /// A codebook file to use in place of the built-in one.
     pub codebook: Option<PathBuf>,
     /// A file from `hz train`, which brings its profile and its network with it.
-    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
     pub head: Option<PathBuf>,
+    /// How many features an image gets.
     pub extract: SiftOptions,
+    /// The frame-aware rule.
     pub verify: VerifyOptions,
+    /// The DELF rule.
     pub delf: DelfOptions,
+    /// How a network's maps become features.
     pub dense: DenseOptions,
+    /// The network of `hybrid` and `delg`.
     pub network: NetworkOptions,
+    /// How an ONNX file is fed and read.
     pub onnx: OnnxOptions,
-    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    /// How maps are pooled into a global descriptor.
     pub pooling: PoolingOptions,
-    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    /// The encoder of global descriptors.
     pub summary: SummaryOptions,
-    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    /// Stages between the scores and the shortlist.
     pub rerank: RerankOptions,
-    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    /// How a query gets a label.
     pub vote: VoteOptions,
+    /// What a fixed camera always sees.
     pub camera: CameraOptions,
     /// Makes every untagged entry of the C ABI a frame of pixels in this layout.
     pub frames: Option<FrameLayout>,
 }
 
+/// The layout of every bare frame.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FrameLayout {
+    /// In pixels.
     pub width: usize,
+    /// In pixels.
     pub height: usize,
+    /// The planes lie one after another.
     pub format: PixelFormat,
     /// Bytes from one row to the next; 0 means packed rows.
     #[serde(default)]
@@ -119,10 +137,10 @@ impl Config {
                 NetworkOptions::default()
             },
             onnx: OnnxOptions::default(),
-            pooling: PoolingOptions::default(),
-            summary: SummaryOptions::default(),
-            rerank: RerankOptions::default(),
-            vote: VoteOptions::default(),
+            pooling: Default::default(),
+            summary: Default::default(),
+            rerank: Default::default(),
+            vote: Default::default(),
             camera: CameraOptions::default(),
             frames: None,
         }
@@ -130,51 +148,34 @@ impl Config {
 
     /// The defaults of the profile that the text names, with its other keys laid over them.
     pub fn from_toml(text: &str) -> Result<Self> {
-        Self::keys_of(text).and_then(Self::from_table)
+        Self::with(Self::overrides_in(text)?)
     }
 
-    /// The keys that a text sets.
-    pub fn keys_of(text: &str) -> Result<Table> {
-        // Read as a configuration first, so that an error points at its line. The core only names the key.
-        #[cfg(feature = "toolbox")]
+    /// The keys that a TOML text sets.
+    pub fn overrides_in(text: &str) -> Result<Overrides> {
+        // Reading it as a configuration first makes an error point at its line. Firmware spares that second reader.
+        #[cfg(feature = "codecs")]
         toml::from_str::<Self>(text).map_err(invalid)?;
-        text.parse().map_err(invalid)
+        text.parse().map(Overrides).map_err(invalid)
     }
 
-    pub fn from_table(keys: Table) -> Result<Self> {
-        match keys.get("head").and_then(Value::as_str).filter(|_| crate::TOOLBOX) {
-            Some(path) => Self::under(&super::load("head", path.as_ref(), Head::from_bytes)?, keys),
-            None => Self::of_keys(keys),
-        }
+    /// The defaults of the profile or the head that the overrides name, with the others laid over them.
+    pub fn with(overrides: Overrides) -> Result<Self> {
+        let head = overrides.0.get("head").and_then(Value::as_str);
+        let brought = head.map(|path| load("head", path.as_ref(), keys_of_head)).transpose()?;
+        Self::under(brought.unwrap_or_default(), overrides)
     }
 
     /// The keys that a head brings, with others laid over them.
-    pub(super) fn under(head: &Head, keys: Table) -> Result<Self> {
-        let mut brought = head.description.config.clone();
-        Self::overlay(&mut brought, keys);
-        Self::of_keys(brought)
-    }
-
-    fn of_keys(keys: Table) -> Result<Self> {
-        let given: Self = keys.clone().try_into().map_err(invalid)?;
+    pub(super) fn under(brought: Table, overrides: Overrides) -> Result<Self> {
+        let keys = Overrides(brought).then(overrides);
+        let given: Self = keys.0.clone().try_into().map_err(invalid)?;
         let mut defaults = Self::of(given.profile);
         // An export that gives boxes has its own pyramid.
         if given.onnx.boxes.is_some() {
             defaults.network.scales = vec![1.0];
         }
-        let mut table = Table::try_from(&defaults).map_err(invalid)?;
-        Self::overlay(&mut table, keys);
-        table.try_into().map_err(invalid)
-    }
-
-    /// Lays keys over those of a table.
-    pub fn overlay(table: &mut Table, keys: Table) {
-        for (key, value) in keys {
-            match (table.get_mut(&key), value) {
-                (Some(Value::Table(section)), Value::Table(keys)) => section.extend(keys),
-                (_, value) => _ = table.insert(key, value),
-            }
-        }
+        Overrides(Table::try_from(&defaults).map_err(invalid)?).then(keys).0.try_into().map_err(invalid)
     }
 
     /// Every key with its value.
@@ -182,6 +183,7 @@ impl Config {
         Table::try_from(self).map(|table| table.to_string()).map_err(invalid)
     }
 
+    /// Refuses values out of range, and keys that contradict each other.
     pub fn check(&self) -> Result<()> {
         check_range("threads", self.threads, 1..=MAX_THREADS)?;
         check_range("cache_mb", self.cache_mb, 0..=1 << 24)?;
@@ -216,6 +218,11 @@ impl Config {
     }
 }
 
-pub(super) fn invalid(cause: impl std::fmt::Display) -> Error {
-    error!(Config, "configuration: {}", cause.to_string().trim_end())
+/// The keys in which a configuration differs from the defaults of its profile.
+impl From<&Config> for Overrides {
+    fn from(config: &Config) -> Self {
+        let defaults = Config { profile: Profile::default(), ..Config::of(config.profile) };
+        let [config, defaults] = [config, &defaults].map(|own| Table::try_from(own).unwrap_or_default());
+        Self(config).beyond(&defaults)
+    }
 }

@@ -4,10 +4,10 @@ use std::path::{Path, PathBuf};
 
 use super::kinds::{FileKind, is_delf};
 use super::writer::{NewFile, check_replaceable};
-use crate::describe::Pca;
 use crate::error::Result;
 use crate::features::{Features, read_datum};
-use crate::files::{OpenFile, load};
+use crate::index::Pca;
+use crate::runtime::files::{OpenFile, load};
 
 fn global_path(local: &Path) -> PathBuf {
     local.with_extension("delg_global")
@@ -31,15 +31,15 @@ pub fn import_pca(
     variances: Option<&Path>,
     dimensions: Option<usize>,
 ) -> Result<Pca> {
-    let (mean, projection) =
-        (load("the mean", mean, read_datum)?, load("the projection", projection, read_datum)?);
+    let mean = load("the mean", mean, read_datum)?;
+    let projection = load("the projection", projection, read_datum)?;
     let variances = variances.map(|path| load("the variances", path, read_datum)).transpose()?;
     Pca::from_delf(mean, projection, variances, dimensions)
 }
 
 /// Writes features in the format that `path` names: DELF's for `.delf` and `.delg_local`, otherwise ours.
 pub fn save(features: &Features, path: &Path) -> Result<()> {
-    let _claim = crate::memory::claim(3 * features.bytes(), "the file")?;
+    let _claim = crate::runtime::memory::claim(3 * features.bytes(), "the file")?;
     if !is_delf(path) {
         return NewFile::new(path, FileKind::Features)?.commit(&features.to_bytes());
     }

@@ -9,11 +9,14 @@ use crate::error::Error;
 use crate::features::Features;
 use crate::image::{Image, Region, Source};
 
+/// A query, or an image of a gallery.
 #[derive(Clone, Debug)]
 pub enum Entry<'a> {
     /// An image file, a features file, or a DELF file.
     Path(&'a Path),
+    /// Encoded bytes or pixels in memory.
     Image(Image<'a>),
+    /// Features that were extracted before, or made from a caller's arrays.
     Features(Arc<Features>),
 }
 
@@ -21,7 +24,7 @@ impl Entry<'_> {
     /// Names the entry in an error: by `name`, and by its path if it has one.
     pub(super) fn blame(&self, name: impl std::fmt::Display, error: Error) -> Error {
         match self {
-            Self::Path(path) => error.about(format_args!("{name} ({})", path.display())),
+            Self::Path(path) => error.about_file(name, path),
             _ => error.about(name),
         }
     }

@@ -1,85 +1,63 @@
 //! An engine's ways from entries and maps to features.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::batch::{each, each_readable};
-use super::readable::{placed, with_readable};
+use super::batch::each_readable;
 use super::resolve::Resolver;
-use super::{Engine, Entry, Profile};
+use super::{Engine, Entry};
 use crate::error::Result;
 use crate::extract::dense::Level;
 use crate::features::Features;
-use crate::image::{Foreground, Image, Role};
-use crate::workers::Workers;
+use crate::image::Role;
 
 impl Engine {
+    /// The features of one entry, as a gallery would keep them.
     pub fn extract(&self, entry: &Entry) -> Result<Arc<Features>> {
-        self.pool.run(|workers| {
-            Resolver::new(self)
-                .features(workers, entry, Role::Gallery)
-                .map_err(|error| entry.blame("entry", error))
-        })
+        let features = self.pool.run(|workers| Resolver::new(self).features(workers, entry, Role::Gallery));
+        features.map_err(|error| entry.blame("entry", error))
     }
 
-    /// The features of an image of this width and height, from the maps that the caller's network made of it.
-    pub fn extract_maps(&self, levels: &[Level], size: [usize; 2]) -> Result<Arc<Features>> {
-        self.summarised(self.dense.extract(levels, size, &self.reduction)?.into(), None)
-    }
-
-    #[cfg(not(feature = "network"))]
-    pub fn time_in_network(&self) -> std::time::Duration {
-        std::time::Duration::ZERO
-    }
-
-    pub(super) fn extract_image(
-        &self,
-        workers: Workers,
-        image: &Image,
-        foreground: Option<&Foreground>,
-    ) -> Result<Features> {
-        match self.config.profile {
-            Profile::Builtin | Profile::Compact => {
-                self.sift.extract(workers, image, foreground, &self.codebook)
-            }
-            #[cfg(feature = "network")]
-            _ => self.extract_with_network(workers, image, foreground).map(|(features, _)| features),
-            #[cfg(not(feature = "network"))]
-            _ => Err(crate::error::error!(
-                Config,
-                "this build runs no network; pass features, or maps to hz_maps_extract"
-            )),
-        }
-    }
-
-    /// The features of many entries, spread over the threads. `progress` hears of each that is done.
+    /// The features of many entries, spread over the threads. `progress` hears of each that is done. The error names
+    /// every entry that cannot be read.
     pub fn extract_all(
         &self,
         entries: &[Entry],
         role: Role,
         progress: impl Fn() + Sync,
     ) -> Result<Vec<Arc<Features>>> {
-        self.pool.run(|workers| {
-            let resolver = Resolver::new(self);
-            with_readable(workers, &resolver, placed("batch", entries), |_| {
-                each(workers, "batch", entries, |workers, _, entry| {
-                    resolver.features(workers, entry, role).inspect(|_| progress())
-                })
-            })
+        self.each_entry("batch", entries, |workers, resolver, _, entry| {
+            resolver.features(workers, entry, role).inspect(|_| progress())
         })
     }
 
-    /// The same, with an error for each entry that cannot be read.
+    /// The features of each entry that can be read, and an error for each of the others.
     pub fn extract_each(
         &self,
         entries: &[Entry],
         role: Role,
         progress: impl Fn() + Sync,
     ) -> Result<Vec<Result<Arc<Features>>>> {
-        self.pool.run(|workers| {
-            let resolver = Resolver::new(self);
-            each_readable(workers, entries, &progress, |workers, entry| {
-                resolver.features(workers, entry, role)
-            })
+        each_readable(self, entries, progress, |workers, resolver, entry| {
+            resolver.features(workers, entry, role)
         })
+    }
+
+    /// The features of an image of this width and height, from the maps that the caller's network made of it.
+    pub fn extract_maps(&self, levels: &[Level], size: [usize; 2]) -> Result<Arc<Features>> {
+        self.encoder.encode(self.dense.extract(levels, size)?.into())
+    }
+
+    /// The time spent inside the network. Images that ran side by side each count in full.
+    pub fn time_in_network(&self) -> Duration {
+        self.extractor.time_in_network()
+    }
+
+    /// What each cell of the configured network's map sees.
+    #[cfg(feature = "network")]
+    pub fn receptive_field(&self) -> Result<crate::ReceptiveField> {
+        let advice = "this profile has no network; give its layers, or profile delg or hybrid";
+        crate::error::ensure!(self.config.profile.runs_network(), Config, "{advice}");
+        self.model.receptive_field()
     }
 }

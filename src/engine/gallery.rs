@@ -5,25 +5,25 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use toml::Table;
 
-use super::batch::{each, each_readable};
-use super::readable::{placed, with_readable};
+use super::batch::each_readable;
 use super::resolve::Resolver;
-use super::{Engine, Entry, FileKind, NewFile};
+use super::{Engine, Entry, FileKind, NewFile, Overrides, setup};
 use crate::error::{ErrorKind, Result, ensure, error};
 use crate::features::{Features, Kind};
-use crate::files::OpenFile;
 #[cfg(feature = "store")]
 use crate::gallery::Sqlite;
 use crate::gallery::flat::{self, Export};
 use crate::gallery::{Addition, Item, Memory, Provenance, Record, Setup, Snapshot, Store, View};
-use crate::rank::{Collection, Hit, Memo, Query};
-use crate::workers::Workers;
+use crate::index::Query;
+use crate::pipeline::{Collection, Hit, Memo};
+use crate::runtime::files::OpenFile;
+use crate::runtime::workers::Workers;
 
 /// One entry in a query's ranking.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Found {
+    /// Its id and label.
     pub item: Arc<Item>,
     /// Its index is the entry's place in the gallery's list at the time of the search.
     pub hit: Hit,
@@ -32,9 +32,13 @@ pub struct Found {
 /// What became of an entry that was offered to [`Gallery::enroll`].
 #[derive(Clone, Debug)]
 pub enum Enrolled {
+    /// Its id was new.
     Added,
+    /// Its id was there, with other content or another label.
     Replaced,
+    /// It was there as it is.
     Unchanged,
+    /// It was left out, for this reason.
     Unreadable(crate::Error),
 }
 
@@ -61,7 +65,8 @@ pub struct Gallery {
 impl Gallery {
     /// An empty gallery in memory.
     pub fn new(engine: Arc<Engine>) -> Result<Self> {
-        Ok(Self::of(engine.setup()?, engine, Memory::new(Snapshot::default())?))
+        let store = Memory::new(Snapshot::empty(engine.words())?)?;
+        Ok(Self::of(setup::of_engine(&engine)?, engine, store))
     }
 
     fn of(setup: Setup, engine: Arc<Engine>, store: impl Store + 'static) -> Self {
@@ -75,11 +80,11 @@ impl Gallery {
         }
     }
 
-    /// A gallery in memory that begins as an export, and reads it in place. `keys` are a configuration
-    /// whose settings of extraction may only repeat the gallery's.
-    pub fn from_export(image: Bytes, keys: Table) -> Result<Self> {
+    /// A gallery in memory that begins as an export, and reads it in place. Of the settings of extraction,
+    /// `overrides` may only repeat the gallery's.
+    pub fn from_export(image: Bytes, overrides: impl Into<Overrides>) -> Result<Self> {
         let (setup, words, snapshot) = flat::read(&image)?;
-        let engine = Engine::of_setup(&setup, keys)?;
+        let engine = setup::engine_under(&setup, overrides.into())?;
         ensure!(
             words == engine.words(),
             Format,
@@ -89,8 +94,9 @@ impl Gallery {
     }
 
     /// Opens a gallery file or, for searches only, an export. With `create`, a file that is absent or empty
-    /// becomes a gallery under `keys`.
-    pub fn open(path: &Path, keys: Table, create: bool) -> Result<Self> {
+    /// becomes a gallery under the `overrides`, which may be a `&Config`.
+    pub fn open(path: &Path, overrides: impl Into<Overrides>, create: bool) -> Result<Self> {
+        let keys = overrides.into();
         let name = path.display().to_string();
         let open = || match FileKind::of(path) {
             Ok(FileKind::Export) => {
@@ -106,23 +112,30 @@ impl Gallery {
     }
 
     #[cfg(feature = "store")]
-    fn open_database(path: &Path, keys: Table, create: bool) -> Result<Self> {
+    fn open_database(path: &Path, keys: Overrides, create: bool) -> Result<Self> {
         let mut opened = Sqlite::open(path);
+        let mut creator = None;
         // Asked after that first look, since a kill while the file was made leaves pages for it to roll back.
         if create && opened.is_err() {
             if !path.metadata().is_ok_and(|file| file.len() > 0) {
-                let engine = Engine::new(super::Config::from_table(keys.clone())?)?;
-                Sqlite::create(path, &engine.setup()?, engine.config.extract.max_features <= 400)?;
+                let engine = Engine::new(super::Config::with(keys.clone())?)?;
+                let setup = setup::of_engine(&engine)?;
+                Sqlite::create(path, &setup, engine.config.extract.max_features <= 400)?;
+                creator = Some((setup, engine));
             }
             opened = Sqlite::open(path);
         }
         let (store, setup) = opened?;
-        let engine = Engine::of_setup(&setup, keys)?.into();
-        Ok(Self::of(setup, engine, store))
+        // Another process may have been the first to create the file.
+        let engine = match creator {
+            Some((ours, engine)) if ours == setup => engine,
+            _ => setup::engine_under(&setup, keys)?,
+        };
+        Ok(Self::of(setup, engine.into(), store))
     }
 
     #[cfg(not(feature = "store"))]
-    fn open_database(_: &Path, _: Table, _: bool) -> Result<Self> {
+    fn open_database(_: &Path, _: Overrides, _: bool) -> Result<Self> {
         Err(error!(Format, "not a gallery export, which is all that this build opens; see `hz export`"))
     }
 
@@ -162,6 +175,7 @@ impl Gallery {
         job(&view).or_else(|error| if view.is_outdated() { job(&self.view()?) } else { Err(error) })
     }
 
+    /// The number of entries.
     pub fn count(&self) -> Result<usize> {
         self.stored(Store::count)
     }
@@ -176,15 +190,8 @@ impl Gallery {
     pub fn add(&self, items: Vec<Item>, entries: &[Entry], replace: bool) -> Result<()> {
         ensure!(items.len() == entries.len(), Argument, "{} ids have {} entries", items.len(), entries.len());
         let items: Vec<_> = items.into_iter().map(Arc::new).collect();
-        let additions = self.engine.pool.run(|workers| {
-            let resolver = Resolver::new(&self.engine);
-            with_readable(workers, &resolver, placed("batch", entries), |_| {
-                each(workers, "batch", entries, |workers, index, entry| {
-                    Ok(self
-                        .addition(workers, &resolver, &items[index], entry, None)?
-                        .expect("nothing is known of it"))
-                })
-            })
+        let additions = self.engine.each_entry("batch", entries, |workers, resolver, index, entry| {
+            Ok(self.addition(workers, resolver, &items[index], entry, None)?.expect("nothing is known of it"))
         })?;
         self.changed(|store| store.add(additions, replace))
     }
@@ -193,13 +200,12 @@ impl Gallery {
     pub fn enroll(&self, batch: &[(Arc<Item>, Entry)], progress: impl Fn() + Sync) -> Result<Vec<Enrolled>> {
         let ids: Vec<_> = batch.iter().map(|(item, _)| &item.id[..]).collect();
         let known = self.changed(|store| store.look_up(&ids))?;
-        let made = self.engine.pool.run(|workers| {
-            let resolver = Resolver::new(&self.engine);
-            each_readable(workers, batch.iter().zip(&known), &progress, |workers, ((item, entry), known)| {
+        let offers: Vec<_> = batch.iter().zip(&known).collect();
+        let made =
+            each_readable(&self.engine, &offers, progress, |workers, resolver, ((item, entry), known)| {
                 let known = known.as_ref().filter(|(old, _)| old == item).map(|&(_, provenance)| provenance);
-                self.addition(workers, &resolver, item, entry, known)
-            })
-        })?;
+                self.addition(workers, resolver, item, entry, known)
+            })?;
         // Features of a kind that the gallery cannot take must not keep the others out.
         let (mut outcomes, mut by_kind) = (Vec::new(), Vec::<(Kind, Vec<usize>, Vec<Addition>)>::new());
         for (index, (made, known)) in made.into_iter().zip(known).enumerate() {
@@ -209,7 +215,10 @@ impl Gallery {
                 Ok(Some(addition)) => {
                     let kind = addition.features.kind();
                     match by_kind.last_mut().filter(|(last, ..)| *last == kind) {
-                        Some((_, indices, additions)) => _ = (indices.push(index), additions.push(addition)),
+                        Some((_, indices, additions)) => {
+                            indices.push(index);
+                            additions.push(addition);
+                        }
                         None => by_kind.push((kind, vec![index], vec![addition])),
                     }
                     known.map_or(Enrolled::Added, |_| Enrolled::Replaced)
@@ -243,7 +252,7 @@ impl Gallery {
             return Ok(None);
         };
         features.kind().check_codebook(self.engine.codebook.hash)?;
-        self.engine.sign(workers, &features);
+        self.engine.pipeline.scorer.prepare_entry(workers, &features);
         if !features.code().is_empty() && !features.global.is_empty() {
             Arc::make_mut(&mut features).global = Vec::new();
         }
@@ -274,18 +283,14 @@ impl Gallery {
         let search = |workers, query: &Query| {
             self.with_collection(|collection, records| {
                 let hits = engine
+                    .pipeline
                     .search(workers, query, collection, top_k, &|index| eligible(&records[index].item))?;
                 let _claim = super::ranking::claim_results(1, hits.len())?;
                 Ok(hits.into_iter().map(|hit| Found { item: records[hit.index].item.clone(), hit }).collect())
             })
         };
-        engine.pool.run(|workers| {
-            let resolver = Resolver::new(engine);
-            with_readable(workers, &resolver, placed("query", queries), |_| {
-                each(workers, "query", queries, |workers, _, entry| {
-                    search(workers, &engine.query(workers, &resolver, entry)?)
-                })
-            })
+        engine.each_entry("query", queries, |workers, resolver, _, entry| {
+            search(workers, &resolver.query(workers, entry)?)
         })
     }
 
@@ -299,8 +304,7 @@ impl Gallery {
             let features = |index: usize| {
                 view.features(&records[index]).map_err(|error| error.about(&self.name).general())
             };
-            let (rules, candidates) = (self.engine.rules(), &*view.snapshot);
-            job(Collection { rules, candidates, features: &features, memo: &self.memo }, records)
+            job(Collection { candidates: &*view.snapshot, features: &features, memo: &self.memo }, records)
         })
     }
 

@@ -4,11 +4,12 @@ use std::ffi::OsStr;
 use std::fmt::{self, Display};
 use std::path::Path;
 
-use crate::describe::{Codebook, Summariser, Whitening};
 use crate::error::Result;
+use crate::features::container::SUMMARY_CODEBOOK_MAGIC;
 use crate::features::{Features, read_datum};
-use crate::files::OpenFile;
 use crate::gallery::flat;
+use crate::index::{Codebook, Whitening};
+use crate::runtime::files::OpenFile;
 
 /// The kinds of file that the library reads or writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,7 +67,10 @@ impl FileKind {
             _ if head.starts_with(b"SQLite format 3\0") => Self::Gallery,
             _ if flat::is_file(head) => Self::Export,
             _ if Features::is_file(head) => Self::Features,
-            _ if Codebook::is_file(head) || Whitening::is_file(head) || Summariser::is_file(head) => {
+            _ if Codebook::is_file(head)
+                || Whitening::is_file(head)
+                || head.starts_with(&SUMMARY_CODEBOOK_MAGIC) =>
+            {
                 Self::Codebook
             }
             _ if is_tensors && holds("\"hz-rerank head\"") => Self::Head,

@@ -1,6 +1,5 @@
-//! What a handle is: a configuration, an extractor with its codebook, threads and a cache.
+//! What a handle is: a configuration, the parts that it picks, threads and a cache.
 
-mod arrays;
 mod batch;
 mod cache;
 mod camera;
@@ -9,202 +8,131 @@ mod delf;
 mod entry;
 mod extraction;
 mod gallery;
-#[cfg(feature = "network")]
-mod heads;
+mod headers;
 mod kinds;
-mod labels;
-#[cfg(feature = "network")]
-mod models;
+mod learn;
+mod overrides;
+mod parts;
 #[cfg(feature = "codecs")]
 mod pictures;
 mod ranking;
 mod readable;
 mod resolve;
 mod setup;
-mod summary;
-mod train;
-mod variants;
-#[cfg(feature = "network")]
-mod whiten;
+// A build without the toolbox has a stand-in that changes nothing.
+#[cfg_attr(not(feature = "toolbox"), path = "no_toolbox.rs")]
+mod toolbox;
 mod writer;
 
-use std::sync::atomic::AtomicU64;
+use std::sync::Arc;
 
-pub(crate) use crate::files::load;
 pub use config::{Config, FrameLayout, Profile};
 pub use delf::{import_pca, save};
 pub use entry::Entry;
 pub use gallery::{Enrolled, Exported, Found, Gallery};
+pub use headers::Scrutiny;
 pub use kinds::FileKind;
-pub use labels::{Recognised, number_labels};
+pub use overrides::Overrides;
 pub use ranking::Shortlist;
-pub use readable::Scrutiny;
-pub(crate) use summary::pairs_within;
-pub use variants::Variants;
+pub use toolbox::api::*;
 pub use writer::NewFile;
 
-use crate::describe::{Codebook, Summariser, Whitening};
-use crate::error::{Result, ensure};
-use crate::extract::dense::Attention;
-use crate::extract::head::Head;
-use crate::extract::{Dense, Reduction, Sift};
+use crate::error::Result;
+#[cfg(feature = "network")]
+use crate::extract::network::{LocalFeatures, Model};
+use crate::extract::{Dense, Encoder, Extractor, Sift};
+use crate::gallery::Files;
+use crate::index::{Codebook, Pca, Whitening};
+use crate::pipeline::{Memo, Pipeline};
+use crate::runtime::workers::Pool;
 use crate::simd::Cpu;
-use crate::workers::Pool;
 use cache::Cache;
-use setup::Files;
+use parts::Parts;
 
-/// Any number of threads may share an engine.
+/// Extracts features, verifies pairs and ranks galleries under one [`Config`]. Any number of threads may share it.
 pub struct Engine {
     config: Config,
     files: Files,
     cpu: Cpu,
-    codebook: Codebook,
-    summariser: Option<Summariser>,
-    /// The file of the codebook of local features, which a summary codebook has inside it.
-    inner_codebook: bytes::Bytes,
-    sift: Sift,
-    dense: Dense,
-    /// The codebook of a network's descriptors, if the configuration names one.
-    reduction: Reduction,
+    codebook: Arc<Codebook>,
+    sift: Arc<Sift>,
+    dense: Arc<Dense>,
     #[cfg(feature = "network")]
-    network: models::Lazy,
+    model: Arc<Model>,
+    extractor: Arc<dyn Extractor>,
+    encoder: Arc<dyn Encoder>,
+    pipeline: Pipeline,
+    toolbox: toolbox::Equipment,
     mount: camera::Mount,
     pool: Pool,
     cache: Cache,
-    /// The graph of the gallery that re-rank calls pass.
-    memo: crate::rank::Memo,
-    /// Nanoseconds spent on shortlists and on verification.
-    clocks: [AtomicU64; 2],
+    /// For the gallery that re-rank calls pass.
+    memo: Memo,
 }
 
 impl Engine {
+    /// Checks the configuration, and loads the files and the model that it names.
     pub fn new(config: Config) -> Result<Self> {
-        Files::named_by(&config).and_then(|files| Self::with_files(config, files))
+        setup::files_named_by(&config).and_then(|files| Self::with_files(config, files))
     }
 
     fn with_files(mut config: Config, files: Files) -> Result<Self> {
         config.check()?;
         let cpu = Cpu::choose()?;
-        let blame = |key, path: &Option<std::path::PathBuf>, error: crate::Error| match path {
-            Some(path) => Entry::Path(path).blame(key, error),
-            None => error.about(key),
-        };
-        let (mut summariser, mut inner_codebook) = (None, files.codebook.clone());
-        if Summariser::is_file(&files.codebook) {
-            ensure!(crate::TOOLBOX, Config, "a summary codebook needs a build with the feature toolbox");
-            let (learned, inner) = Summariser::from_bytes(&files.codebook)
-                .map_err(|error| blame("codebook", &config.codebook, error))?;
-            ensure!(
-                !config.summary.are_set() || config.summary == learned.options,
-                Config,
-                "the codebook was learned under another [summary], {:?}; leave those keys out, or learn a new one",
-                learned.options
-            );
-            (config.summary, inner_codebook) = (learned.options, files.codebook.slice_ref(inner));
-            summariser = Some(learned);
-        }
-        let (codebook, reduction) = match &inner_codebook[..] {
-            [] => (Codebook::builtin_file(), Ok(Reduction::default())),
-            pca if Whitening::is_file(pca) => {
-                (Codebook::builtin_file(), Whitening::from_bytes(pca).map(Reduction::new))
-            }
-            _ if config.profile == Profile::Delg => (
-                &[][..],
-                Err(crate::error::error!(
-                    Config,
-                    "not a PCA codebook, which profile delg needs; learn one under that profile"
-                )),
-            ),
-            codebook => (codebook, Ok(Reduction::default())),
-        };
-        let both = reduction.and_then(|reduction| Ok((Codebook::from_bytes(cpu, codebook)?, reduction)));
-        let (codebook, reduction) = both.map_err(|error| blame("codebook", &config.codebook, error))?;
-        let (head, attention, local) = match &files.attention[..] {
-            [] => (None, None, None),
-            bytes if crate::TOOLBOX && Head::is_file(bytes) => {
-                let head = Head::from_bytes(bytes).map_err(|error| blame("head", &config.head, error))?;
-                let is_alone =
-                    config.profile.runs_network() && config.pooling.is_default() && !config.summary.are_set();
-                ensure!(
-                    is_alone,
-                    Config,
-                    "a head makes the global descriptor, so it needs the profile hybrid or delg, and neither [pooling] nor [summary]"
-                );
-                let (attention, local) = head.local()?.unzip();
-                (Some(head), attention, local)
-            }
-            bytes => (
-                None,
-                Some(
-                    Attention::from_bytes(bytes)
-                        .map_err(|error| blame("dense.attention", &config.dense.attention, error))?,
-                ),
-                None,
-            ),
-        };
-        let reduction = match &head {
-            Some(head) => reduction.for_head(head, local),
-            None => reduction,
-        };
-        let (options, max_features) = (config.dense.clone(), config.extract.max_features);
-        let engine = Self {
+        let (toolbox, parts) = toolbox::equip(cpu, &mut config, &files)?;
+        let Parts { codebook, dense, encoder, pipeline } = parts;
+        let sift = Arc::new(Sift::new(cpu, config.extract.clone(), codebook.clone()));
+        let dense = Arc::new(dense);
+        #[cfg(feature = "network")]
+        let model = Arc::new(Model {
             cpu,
-            codebook,
-            summariser,
-            inner_codebook,
-            memo: Default::default(),
-            files,
-            sift: Sift::new(cpu, config.extract.clone()),
-            dense: Dense { cpu, options, pooling: config.pooling.clone(), max_features, attention, head },
-            reduction: reduction.under(&config.pooling),
+            options: config.network.clone(),
+            onnx: config.onnx.clone(),
+            dense: dense.clone(),
+            local: if config.profile == Profile::Delg {
+                LocalFeatures::Cells
+            } else {
+                LocalFeatures::Sift(sift.clone())
+            },
+            loaded: Default::default(),
+        });
+        let extractor: Arc<dyn Extractor> = match config.profile {
+            Profile::Builtin | Profile::Compact => sift.clone(),
             #[cfg(feature = "network")]
-            network: models::Lazy::default(),
-            mount: camera::Mount::default(),
+            Profile::Hybrid | Profile::Delg => {
+                // Galleries and heads record this name.
+                config.network.model = model.resolve_name()?;
+                model.clone()
+            }
+            #[cfg(not(feature = "network"))]
+            Profile::Hybrid | Profile::Delg => Arc::new(parts::NoNetwork),
+        };
+        let engine = Self {
             pool: Pool::new(config.threads),
             cache: Cache::new(config.cache_mb.saturating_mul(1 << 20)),
-            clocks: Default::default(),
+            mount: camera::Mount::default(),
+            memo: Memo::default(),
+            #[cfg(feature = "network")]
+            model,
             config,
+            files,
+            cpu,
+            codebook,
+            sift,
+            dense,
+            extractor,
+            encoder,
+            pipeline,
+            toolbox,
         };
-        #[cfg(feature = "network")]
-        let engine = engine.with_network()?;
-        let [background, mask] = [&engine.config.camera.background, &engine.config.camera.mask]
-            .map(|path| path.as_deref().map(Entry::Path));
+        let camera = &engine.config.camera;
+        let [background, mask] =
+            [&camera.background, &camera.mask].map(|path| path.as_deref().map(Entry::Path));
         engine.set_camera(background.as_ref(), mask.as_ref()).map_err(|error| error.about("[camera]"))?;
         Ok(engine)
     }
 
-    /// Whether images go through a network, which looks at their chroma planes too.
-    pub(crate) fn sees_colour(&self) -> bool {
-        self.config.profile.runs_network()
-    }
-
-    fn words(&self) -> usize {
-        self.codebook.vocabulary.words()
-    }
-
-    /// What the codebook holds, in words.
-    pub fn describe_codebook(&self) -> String {
-        let sizes = |name: &str, pca: &Option<crate::Pca>| {
-            pca.as_ref().map(|pca| {
-                format!("a {name} PCA from {} to {} dimensions", pca.mean().len(), pca.matrix().nrows())
-            })
-        };
-        let Whitening { local, global, .. } = &self.reduction.whitening;
-        let mut parts: Vec<_> =
-            [sizes("local", local), sizes("global", global)].into_iter().flatten().collect();
-        if Codebook::is_file(&self.inner_codebook) {
-            parts.push(format!(
-                "a projection and {} visual words, with the hash {:016x}",
-                self.words(),
-                self.codebook.hash
-            ));
-        }
-        let summary =
-            self.summariser.as_ref().and_then(|summariser| toml::Value::try_from(summariser.options).ok());
-        parts.extend(summary.map(|options| format!("summary = {options}")));
-        parts.join("; ")
-    }
-
+    /// Every key in effect.
     pub fn config(&self) -> &Config {
         &self.config
     }
@@ -212,5 +140,31 @@ impl Engine {
     /// The instruction set in use, as `HZ_SIMD` names it.
     pub fn simd(&self) -> &'static str {
         self.cpu.name()
+    }
+
+    /// From now on, frames get no features where they show the `background` or where the `mask` is black.
+    pub fn set_camera(&self, background: Option<&Entry>, mask: Option<&Entry>) -> Result<()> {
+        self.mount.set(self.cpu, background, mask)
+    }
+
+    /// What the codebook holds, in words.
+    pub fn describe_codebook(&self) -> String {
+        let of_pca = |name: &str, pca: &Pca| {
+            format!("a {name} PCA from {} to {} dimensions", pca.mean().len(), pca.matrix().nrows())
+        };
+        let Whitening { local, global, .. } = &self.dense.reduction.whitening;
+        let mut parts = Vec::new();
+        parts.extend(local.iter().map(|pca| of_pca("local", pca)));
+        parts.extend(global.iter().map(|pca| of_pca("global", pca)));
+        if parts.is_empty() && self.config.profile != Profile::Delg {
+            let (words, hash) = (self.words(), self.codebook.hash);
+            parts.push(format!("a projection and {words} visual words, with the hash {hash:016x}"));
+        }
+        parts.extend(self.toolbox.describe_codebook());
+        parts.join("; ")
+    }
+
+    fn words(&self) -> usize {
+        self.codebook.vocabulary.words()
     }
 }

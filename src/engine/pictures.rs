@@ -2,12 +2,13 @@
 
 use image::RgbImage;
 
-use super::{Engine, Entry, kinds, load};
+use super::{Engine, Entry, kinds};
 use crate::draw::{self, Thumbnail};
 use crate::error::Result;
 use crate::features::Features;
 use crate::image::{Image, Source};
-use crate::rank::PairReport;
+use crate::runtime::files::load;
+use crate::verify::PairReport;
 
 const SIDE_PX: u32 = 720;
 

@@ -2,28 +2,19 @@
 
 use std::sync::Arc;
 
-use super::kinds::{FileKind, is_delf};
+use super::batch::each;
+use super::headers::{Scrutiny, check_content, check_header, check_start, may_be_truncated};
+use super::kinds::is_delf;
 use super::resolve::Resolver;
 use super::{Engine, Entry, delf};
-use crate::error::{Error, ErrorKind, Result, error};
+use crate::error::{Error, ErrorKind, Result};
 use crate::features::Features;
-use crate::files::OpenFile;
 use crate::image::{Image, Source};
-use crate::workers::Workers;
+use crate::runtime::files::OpenFile;
+use crate::runtime::workers::Workers;
 
 /// An error names at most so many entries, and counts the rest.
 const MAX_NAMED: usize = 1000;
-
-/// How closely entries are looked at. Each level costs more than the one before.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd)]
-pub enum Scrutiny {
-    /// A file must open, and begin as an image or a whole features file does.
-    Header,
-    /// A file that does not end as a whole one does must also decode.
-    Ending,
-    /// Every entry must decode.
-    Content,
-}
 
 /// An entry, with the name and the index of its place in a call.
 #[derive(Clone, Copy)]
@@ -52,6 +43,21 @@ impl Engine {
         let entries: Vec<_> = arrays.iter().flat_map(|(name, entries)| placed(name, entries)).collect();
         self.pool.run(|workers| check(workers, &Resolver::new(self), &entries, scrutiny).map(drop))
     }
+
+    /// Runs a job for each entry of the array `name`, with its index, once all are found readable.
+    pub(super) fn each_entry<T: Send>(
+        &self,
+        name: &str,
+        entries: &[Entry],
+        job: impl Fn(Workers, &Resolver, usize, &Entry) -> Result<T> + Sync,
+    ) -> Result<Vec<T>> {
+        self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            with_readable(workers, &resolver, placed(name, entries), |_| {
+                each(workers, name, entries, |workers, index, entry| job(workers, &resolver, index, entry))
+            })
+        })
+    }
 }
 
 /// Runs a job once its entries' headers are found sound. If a file still stops it, the others are looked at too.
@@ -62,7 +68,7 @@ pub(super) fn with_readable<'a, T>(
     job: impl FnOnce(Cached) -> Result<T>,
 ) -> Result<T> {
     let entries: Vec<_> = entries.collect();
-    let _claim = crate::memory::claim_if_large(256 * entries.len(), "the entries")?;
+    let _claim = crate::runtime::memory::claim_if_large(256 * entries.len(), "the entries")?;
     job(check(workers, resolver, &entries, Scrutiny::Header)?).or_else(|error| {
         if error.kind() == ErrorKind::Format && !error.is_general() && entries.len() > 1 {
             check(workers, resolver, &entries, Scrutiny::Content)?;
@@ -129,39 +135,4 @@ fn examine(resolver: &Resolver, entry: &Entry, scrutiny: Scrutiny) -> Result<Opt
         Entry::Image(_) | Entry::Features(_) => {}
     }
     Ok(None)
-}
-
-/// Refuses a file that is neither an image nor features, without reading more than its first bytes.
-pub(super) fn check_header(file: &OpenFile) -> Result<()> {
-    file.check_length()?;
-    check_start(&file.head()?, file.length())
-}
-
-fn check_start(bytes: &[u8], length: u64) -> Result<()> {
-    let head = &bytes[..bytes.len().min(512)];
-    match FileKind::of_head(head) {
-        FileKind::Features => Features::check_header(head, length),
-        FileKind::Image | FileKind::Picture => Ok(()),
-        // The decoder has the words for why it is no image.
-        FileKind::Empty | FileKind::Unknown => check_content(head),
-        kind => Err(error!(Format, "it is {kind}, and neither a features file nor an image")),
-    }
-}
-
-fn check_content(bytes: &[u8]) -> Result<()> {
-    match Features::is_file(bytes) {
-        true => Features::from_bytes(bytes).map(drop),
-        false => Image::from(Source::Encoded(bytes)).check(),
-    }
-}
-
-#[cfg(feature = "codecs")]
-fn may_be_truncated(file: &OpenFile) -> Result<bool> {
-    let tail = file.tail()?;
-    Ok(crate::image::Codec::of(&file.head()?).is_ok_and(|codec| !codec.is_ended_by(&tail)))
-}
-
-#[cfg(not(feature = "codecs"))]
-fn may_be_truncated(_: &OpenFile) -> Result<bool> {
-    Ok(false)
 }

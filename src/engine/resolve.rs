@@ -5,16 +5,18 @@ use std::sync::{Arc, Mutex, PoisonError};
 use twox_hash::XxHash3_128;
 
 use super::cache::{Origin, Visit};
+use super::camera::with_image;
 use super::entry::{content_hash, delf_hash};
+use super::headers::check_header;
 use super::kinds::is_delf;
-use super::readable::check_header;
 use super::{Engine, Entry, delf};
 use crate::error::{Result, ensure};
 use crate::features::Features;
-use crate::files::{OpenFile, Stamp};
 use crate::gallery::Provenance;
-use crate::image::{Camera, Image, Role, Source};
-use crate::workers::Workers;
+use crate::image::{Camera, Foreground, Image, Role, Source};
+use crate::index::Query;
+use crate::runtime::files::{OpenFile, Stamp};
+use crate::runtime::workers::Workers;
 
 /// Features, and their origin if the cache has something to learn from it.
 type Resolved = (Arc<Features>, Option<Origin>);
@@ -36,6 +38,12 @@ impl<'a> Resolver<'a> {
     /// Features that are not worth keeping: most queries come once.
     pub fn features(&self, workers: Workers, entry: &Entry, role: Role) -> Result<Arc<Features>> {
         Ok(self.resolve(workers, entry, role)?.0)
+    }
+
+    /// An entry as the pipeline takes a query.
+    pub fn query(&self, workers: Workers, entry: &Entry) -> Result<Query> {
+        let (features, pipeline) = (self.features(workers, entry, Role::Query)?, &self.engine.pipeline);
+        pipeline.scoring_time.time(|| pipeline.scorer.prepare_query(workers, features))
     }
 
     /// The features of a gallery file that the cache knows by its stamp.
@@ -105,7 +113,7 @@ impl<'a> Resolver<'a> {
         let (bytes, encoded);
         let (image, stamp) = match entry {
             Entry::Features(features) => {
-                return by_content(None, &|| self.engine.summarised(features.clone(), None));
+                return by_content(None, &|| self.engine.encoder.encode(features.clone()));
             }
             Entry::Image(image) => (image, None),
             // Two files make this entry, so no one stamp can stand for it.
@@ -113,7 +121,7 @@ impl<'a> Resolver<'a> {
                 let [local, global] = delf::read(path)?;
                 let origin = Origin { hash: delf_hash(&local, &global), stamp: None };
                 return by_content(Some(origin), &|| {
-                    self.engine.summarised(Features::from_delf(&local, &global)?.into(), None)
+                    self.engine.encoder.encode(Features::from_delf(&local, &global)?.into())
                 });
             }
             Entry::Path(path) => {
@@ -129,7 +137,7 @@ impl<'a> Resolver<'a> {
             }
         };
         by_content(Some(Origin { hash: content_hash(image) ^ u128::from(self.salt(role)), stamp }), &|| {
-            self.engine.summarised(self.extract(workers, image, role)?.into(), None)
+            self.engine.encoder.encode(self.extract(workers, image, role)?.into())
         })
     }
 
@@ -138,18 +146,31 @@ impl<'a> Resolver<'a> {
             Source::Encoded(bytes) if Features::is_file(bytes) => {
                 let as_it_is = image.region.is_none() && image.quarter_turns == 0;
                 ensure!(as_it_is, Argument, "a features file cannot take a region or a rotation");
-                let _claim = crate::memory::claim(2 * bytes.len(), "the features")?;
+                let _claim = crate::runtime::memory::claim(2 * bytes.len(), "the features")?;
                 Features::from_bytes(bytes)
             }
-            _ => {
-                let foreground = self
-                    .camera
-                    .as_ref()
-                    .map(|camera| camera.view(self.engine.cpu, image, role))
-                    .transpose()?;
-                self.engine.extract_image(workers, image, foreground.flatten().as_ref())
-            }
+            _ => self.with_image(&Entry::Image(*image), role, |image, foreground| {
+                let features = self.engine.extractor.extract(workers, image, foreground)?;
+                if role == Role::Gallery {
+                    self.engine.pipeline.scorer.prepare_entry(workers, &features);
+                }
+                Ok(features)
+            }),
         }
+    }
+
+    /// Runs a job on an entry's image, and on what the camera sees of it.
+    pub fn with_image<T>(
+        &self,
+        entry: &Entry,
+        role: Role,
+        job: impl FnOnce(&Image, Option<&Foreground>) -> Result<T>,
+    ) -> Result<T> {
+        with_image("image", Some(entry), |image| {
+            let image = image.expect("there is an entry");
+            let foreground = self.camera.as_ref().map(|camera| camera.view(self.engine.cpu, image, role));
+            job(image, foreground.transpose()?.flatten().as_ref())
+        })
     }
 }
 

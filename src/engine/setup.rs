@@ -6,41 +6,31 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-use super::config::invalid;
-use super::{Config, Engine, Profile, load};
-use crate::describe::{Codebook, PoolingOptions};
+use super::overrides::invalid;
+use super::toolbox::PoolingOptions;
+use super::{Config, Engine, Overrides, Profile};
 use crate::error::{Result, ensure, error};
-use crate::extract::{DenseOptions, HubName, NetworkOptions, OnnxOptions, SiftOptions};
-use crate::gallery::Setup;
+use crate::extract::network::HubName;
+use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
+use crate::gallery::{Files, Setup};
+use crate::index::Codebook;
+use crate::runtime::files::load;
 
 const VERSION: u32 = 1;
 
-/// The files that a configuration names, or a gallery carries; empty for none.
-#[derive(Clone)]
-pub(super) struct Files {
-    pub codebook: Bytes,
-    /// An attention head, or one that was trained here.
-    pub attention: Bytes,
-}
-
-impl Files {
-    pub fn named_by(config: &Config) -> Result<Self> {
-        let read = |key, path: &Option<std::path::PathBuf>| {
-            let not_empty = |bytes: &[u8]| {
-                ensure!(!bytes.is_empty(), Format, "the file is empty");
-                Ok(Bytes::copy_from_slice(bytes))
-            };
-            path.as_ref().map(|path| load(key, path, not_empty)).transpose()
-        };
-        let builtin = if config.profile == Profile::Delg { &[] } else { Codebook::builtin_file() };
-        let codebook = read("codebook", &config.codebook)?.unwrap_or(Bytes::from_static(builtin));
-        Ok(Self {
-            codebook,
-            attention: read("head", &config.head)?
-                .or(read("dense.attention", &config.dense.attention)?)
-                .unwrap_or_default(),
-        })
-    }
+pub(super) fn files_named_by(config: &Config) -> Result<Files> {
+    let not_empty = |bytes: &[u8]| {
+        ensure!(!bytes.is_empty(), Format, "the file is empty");
+        Ok(Bytes::copy_from_slice(bytes))
+    };
+    let read = |key, path: &Option<PathBuf>| path.as_ref().map(|path| load(key, path, not_empty)).transpose();
+    let builtin = if config.profile == Profile::Delg { &[] } else { Codebook::builtin_file() };
+    Ok(Files {
+        codebook: read("codebook", &config.codebook)?.unwrap_or(Bytes::from_static(builtin)),
+        attention: read("head", &config.head)?
+            .or(read("dense.attention", &config.dense.attention)?)
+            .unwrap_or_default(),
+    })
 }
 
 /// Every key is stored, so a later change of defaults leaves a gallery as it is. A key that is added later
@@ -54,9 +44,12 @@ struct Settings {
     dense: DenseOptions,
     network: NetworkOptions,
     onnx: OnnxOptions,
-    #[cfg_attr(feature = "toolbox", serde(default, skip_serializing_if = "PoolingOptions::is_default"))]
-    #[cfg_attr(not(feature = "toolbox"), serde(skip))]
+    #[serde(default, skip_serializing_if = "is_default")]
     pooling: PoolingOptions,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Settings {
@@ -69,62 +62,55 @@ impl Settings {
     }
 }
 
-impl Engine {
-    pub(super) fn setup(&self) -> Result<Setup> {
-        self.check_learned()?;
-        let settings = Settings::table_of(&self.config)?.to_string();
-        Ok(Setup { settings, codebook: self.files.codebook.clone(), attention: self.files.attention.clone() })
-    }
+pub(super) fn of_engine(engine: &Engine) -> Result<Setup> {
+    engine.encoder.check()?;
+    Ok(Setup { settings: Settings::table_of(&engine.config)?.to_string(), files: engine.files.clone() })
+}
 
-    /// An engine under a gallery's settings and a caller's other keys. A key that contradicts the settings
-    /// is an error, except the place of the model, as the features themselves tell a wrong one.
-    pub(super) fn of_setup(setup: &Setup, keys: Table) -> Result<Self> {
-        let unreadable = |cause: toml::de::Error| {
-            error!(Format, "the gallery's settings are corrupt: {}", cause.message())
-        };
-        let mut table: Table = setup.settings.parse().map_err(unreadable)?;
-        let version = table.get("version").and_then(Value::as_integer).unwrap_or_default();
-        ensure!(
-            version <= VERSION.into(),
-            Format,
-            "the gallery's settings have version {version}, newer than this library's {VERSION}"
-        );
-        let stored =
-            Table::try_from(table.clone().try_into::<Settings>().map_err(unreadable)?).map_err(invalid)?;
-        table.remove("version");
-        let recorded =
-            table.get("network").and_then(|network| network.get("model")?.as_str()).map(PathBuf::from);
-        Config::overlay(&mut table, keys);
-        let mut config = Config::from_table(table)?;
-        // A name without a revision means the one that the gallery was made with.
-        let is_named = |model: &PathBuf| {
-            HubName::of(model)
-                .is_some_and(|name| config.network.model == std::path::Path::new(name.repository))
-        };
-        if let Some(model) = recorded.filter(is_named) {
-            config.network.model = model;
-        }
-        if let Some((key, ours, theirs)) = difference(&stored, &Settings::table_of(&config)?) {
-            return Err(error!(
-                Config,
-                "the gallery was made with {key} = {ours}, not {theirs}; leave that key out, or enrol a new gallery"
-            ));
-        }
-        let named = Files::named_by(&config)?;
-        let files = Files { codebook: setup.codebook.clone(), attention: setup.attention.clone() };
-        for (key, is_named, is_same) in [
-            ("codebook", config.codebook.is_some(), named.codebook == files.codebook),
-            ("head", config.head.is_some(), named.attention == files.attention),
-            ("dense.attention", config.dense.attention.is_some(), named.attention == files.attention),
-        ] {
-            ensure!(
-                is_same || !is_named,
-                Config,
-                "the gallery carries another {key}, or none; leave that key out, or enrol a new gallery"
-            );
-        }
-        Self::with_files(config, files)
+/// An engine under a gallery's settings and a caller's other keys. A key that contradicts the settings
+/// is an error, except the place of the model, as the features themselves tell a wrong one.
+pub(super) fn engine_under(setup: &Setup, overrides: Overrides) -> Result<Engine> {
+    let unreadable =
+        |cause: toml::de::Error| error!(Format, "the gallery's settings are corrupt: {}", cause.message());
+    let mut table: Table = setup.settings.parse().map_err(unreadable)?;
+    let version = table.get("version").and_then(Value::as_integer).unwrap_or_default();
+    ensure!(
+        version <= VERSION.into(),
+        Format,
+        "the gallery's settings have version {version}, newer than this library's {VERSION}"
+    );
+    let stored =
+        Table::try_from(table.clone().try_into::<Settings>().map_err(unreadable)?).map_err(invalid)?;
+    table.remove("version");
+    let recorded = table.get("network").and_then(|network| network.get("model")?.as_str()).map(PathBuf::from);
+    let mut config = Config::with(Overrides(table).then(overrides))?;
+    // A name without a revision means the one that the gallery was made with.
+    let is_named = |model: &PathBuf| {
+        HubName::of(model).is_some_and(|name| config.network.model == std::path::Path::new(name.repository))
+    };
+    if let Some(model) = recorded.filter(is_named) {
+        config.network.model = model;
     }
+    if let Some((key, ours, theirs)) = difference(&stored, &Settings::table_of(&config)?) {
+        return Err(error!(
+            Config,
+            "the gallery was made with {key} = {ours}, not {theirs}; leave that key out, or enrol a new gallery"
+        ));
+    }
+    let named = files_named_by(&config)?;
+    let files = setup.files.clone();
+    for (key, is_named, is_same) in [
+        ("codebook", config.codebook.is_some(), named.codebook == files.codebook),
+        ("head", config.head.is_some(), named.attention == files.attention),
+        ("dense.attention", config.dense.attention.is_some(), named.attention == files.attention),
+    ] {
+        ensure!(
+            is_same || !is_named,
+            Config,
+            "the gallery carries another {key}, or none; leave that key out, or enrol a new gallery"
+        );
+    }
+    Engine::with_files(config, files)
 }
 
 /// The first key whose values differ, with both.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::FileKind;
 use crate::error::{Error, Result, ensure};
-use crate::files::AtomicFile;
+use crate::runtime::files::AtomicFile;
 
 /// A file that is being written. Until it is committed, whatever has its path stays as it is.
 pub struct NewFile<'a> {

@@ -2,16 +2,20 @@
 
 use serde::Serialize;
 
-use crate::rank::Hit;
+use crate::pipeline::Hit;
 
-/// The retrieval test's figures if a similarity above `threshold` counts as verified.
+/// The retrieval test's metrics if a similarity above `threshold` counts as verified.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Point {
+    /// A similarity.
     pub threshold: f32,
+    /// The share of queries whose first result is right and above the threshold.
     pub accuracy: f64,
+    /// Wrong results above the threshold, for each query.
     pub false_alarm_rate: f64,
 }
 
+/// Gathers rankings, and finds the thresholds that meet rates of false alarms.
 pub struct Curve {
     queries: usize,
     /// Of the first results that are right.

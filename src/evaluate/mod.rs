@@ -4,5 +4,5 @@ mod classes;
 mod curve;
 pub mod revisited;
 
-pub use classes::{Figures, Outcome};
+pub use classes::{Metrics, Outcome, average_precision};
 pub use curve::{Curve, Point};

@@ -14,15 +14,20 @@ pub const DEPTHS: [usize; 3] = [1, 5, 10];
 pub struct GroundTruth {
     /// The names of the gallery's images, and of the queries.
     pub imlist: Vec<String>,
+    /// The names of the queries.
     pub qimlist: Vec<String>,
+    /// One for each query.
     pub gnd: Vec<Query>,
 }
 
+/// What is right for one query, as indices into `imlist`.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Query {
     /// Indices into `imlist`.
     pub easy: Vec<usize>,
+    /// Positives that are hard to find.
     pub hard: Vec<usize>,
+    /// Images that count neither way.
     pub junk: Vec<usize>,
     /// x₁, y₁, x₂ and y₂ of the part of the query's image to use.
     pub bbx: Option<[f64; 4]>,
@@ -31,7 +36,9 @@ pub struct Query {
 /// Means over the queries that have a positive.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Grade {
+    /// Those that have a positive under the protocol.
     pub queries: usize,
+    /// The mean average precision, by trapezoids.
     pub map: f64,
     /// At each of [`DEPTHS`].
     pub mp: [f64; 3],
@@ -40,8 +47,11 @@ pub struct Grade {
 /// Which images of a query count as positives. Its other easy or hard images are ignored, as its junk is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Protocol {
+    /// Easy images are positives, and hard ones ignored.
     Easy,
+    /// Both are positives.
     Medium,
+    /// Hard images are positives, and easy ones ignored.
     Hard,
 }
 
@@ -58,6 +68,7 @@ impl Query {
 }
 
 impl GroundTruth {
+    /// Refuses lists that do not fit each other.
     pub fn check(&self) -> Result<()> {
         let (queries, names) = (self.gnd.len(), self.qimlist.len());
         ensure!(queries == names, Format, "gnd has {queries} queries and qimlist has {names}");

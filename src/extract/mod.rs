@@ -1,16 +1,54 @@
 //! From an image, or from a network's maps of it, to its features.
 
 pub mod dense;
-pub mod head;
-mod network;
+pub(crate) mod network;
 mod sift;
-mod weights;
+pub(crate) mod weights;
+
+use std::sync::Arc;
+use std::time::Duration;
 
 pub(crate) use dense::{Dense, Reduction};
 pub use dense::{DenseOptions, Layer, ReceptiveField};
-pub(crate) use network::HubName;
 pub use network::{Constant, Layout, NetworkOptions, OnnxOptions, Precision};
-#[cfg(feature = "network")]
-pub(crate) use network::{ModelFile, Network, apart, last_stage};
 pub(crate) use sift::Sift;
 pub use sift::SiftOptions;
+
+use crate::error::{Result, ensure};
+use crate::features::Features;
+use crate::image::{Foreground, Image};
+use crate::runtime::workers::Workers;
+
+/// Makes the features of images.
+pub(crate) trait Extractor: Send + Sync {
+    /// With a `foreground`, no feature lies outside it.
+    fn extract(&self, workers: Workers, image: &Image, foreground: Option<&Foreground>) -> Result<Features>;
+
+    fn time_in_network(&self) -> Duration {
+        Duration::ZERO
+    }
+}
+
+/// Gives features from any source the global descriptor that the engine scores by, or refuses them.
+pub(crate) trait Encoder: Send + Sync {
+    fn encode(&self, features: Arc<Features>) -> Result<Arc<Features>>;
+
+    /// An error if it can encode nothing.
+    fn check(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+/// Takes features as they were extracted.
+pub(crate) struct Unencoded;
+
+impl Encoder for Unencoded {
+    fn encode(&self, features: Arc<Features>) -> Result<Arc<Features>> {
+        ensure!(
+            features.encoded.is_none(),
+            Incompatible,
+            "the features were summarised under another codebook; set `codebook` to theirs"
+        );
+        Ok(features)
+    }
+}

@@ -17,23 +17,12 @@ pub(crate) struct Weights<'a> {
     hash: Cell<u64>,
 }
 
-/// Weights as outputs, inputs, rows and columns, and a bias for each output.
+/// The weights of a convolution.
 pub struct Convolution {
+    /// By outputs, inputs, rows and columns.
     pub kernel: Array4<f32>,
+    /// One for each output.
     pub bias: Array1<f32>,
-}
-
-/// A convolution of a ResNet, under the name that its file gives it.
-pub struct Step {
-    pub name: String,
-    pub convolution: Convolution,
-    pub stride: u32,
-}
-
-/// A ReLU follows each step but the last, and the sum with the shortcut.
-pub struct Block {
-    pub shortcut: Option<Step>,
-    pub steps: Vec<Step>,
 }
 
 impl<'a> Weights<'a> {
@@ -45,11 +34,9 @@ impl<'a> Weights<'a> {
         );
         let tensors = SafeTensors::deserialize(bytes)
             .map_err(|cause| error!(Format, "not a safetensors file, or a truncated one ({cause})"))?;
-        Ok(Self {
-            unread: RefCell::new(tensors.names().into_iter().map(Into::into).collect()),
-            tensors,
-            hash: Cell::new(0),
-        })
+        let weights = Self { tensors, unread: RefCell::default(), hash: Cell::new(0) };
+        weights.unread.replace(weights.names());
+        Ok(weights)
     }
 
     /// Of the values that have been read, whatever their file and their names.
@@ -58,7 +45,7 @@ impl<'a> Weights<'a> {
         self.hash.get()
     }
 
-    pub fn names(&self) -> Vec<String> {
+    pub fn names(&self) -> BTreeSet<String> {
         self.tensors.names().into_iter().map(Into::into).collect()
     }
 

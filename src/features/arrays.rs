@@ -5,7 +5,7 @@ use super::{
 };
 use crate::error::{Result, ensure};
 use crate::image::Extent;
-use crate::memory;
+use crate::runtime::memory;
 use crate::simd::Codes;
 
 /// No image is this large, and squares of larger coordinates lose their precision.
@@ -15,14 +15,27 @@ const MAX_COORDINATE: f32 = 1e9;
 #[derive(Clone, Copy, Debug)]
 pub enum Descriptors<'a> {
     /// Compared by direction, so that their lengths do not matter, except under the DELF rule.
-    Float { values: &'a [f32], dimensions: usize },
+    Float {
+        /// Row after row.
+        values: &'a [f32],
+        /// The length of a row.
+        dimensions: usize,
+    },
     /// Compared by Hamming distance.
-    Binary { bytes: &'a [u8], row_bytes: usize },
+    Binary {
+        /// Row after row.
+        bytes: &'a [u8],
+        /// The length of a row.
+        row_bytes: usize,
+    },
 }
 
+/// A caller's own features. Each slice but `global` has an element or a row for each point.
 #[derive(Clone, Copy, Debug)]
 pub struct Arrays<'a> {
+    /// x and y, in pixels.
     pub points: &'a [[f32; 2]],
+    /// What the points are matched by.
     pub descriptors: Descriptors<'a>,
     /// Any measure that is proportional to a feature's size in pixels.
     pub scales: Option<&'a [f32]>,
@@ -30,6 +43,7 @@ pub struct Arrays<'a> {
     pub angles: Option<&'a [f32]>,
     /// Each feature's response or attention. It is kept with the features and does not affect matching.
     pub strengths: Option<&'a [f32]>,
+    /// The global descriptor; empty for none.
     pub global: &'a [f32],
     /// The image's width and height; without them, it is taken to end where the points do.
     pub size: Option<[u32; 2]>,
@@ -83,6 +97,7 @@ impl Arrays<'_> {
 }
 
 impl Features {
+    /// Checks and copies a caller's own features.
     pub fn from_arrays(arrays: &Arrays) -> Result<Self> {
         let count = arrays.points.len();
         let (dimensions, given) = match arrays.descriptors {
@@ -120,7 +135,7 @@ impl Features {
             codes,
             global: arrays.global.to_vec(),
             network: None,
-            summary: None,
+            encoded: None,
         };
         features.check_keypoints()?;
         Ok(features)

@@ -7,11 +7,13 @@ use bytemuck::Pod;
 use twox_hash::XxHash3_64;
 
 use crate::error::{Error, Result, ensure, error};
-use crate::memory;
+use crate::runtime::memory;
 
 #[cfg(target_endian = "big")]
 compile_error!("stored formats are read as they lie in memory, which must be little-endian");
 
+/// Every build knows this kind of file, if only to name it.
+pub(crate) const SUMMARY_CODEBOOK_MAGIC: [u8; 8] = *b"\x89HZSUMC\n";
 const HEADER_BYTES: usize = 20;
 const CHECKSUM_BYTES: usize = 8;
 
@@ -24,12 +26,12 @@ pub(crate) struct Container {
 
 impl Container {
     pub fn seal(&self, write_body: impl FnOnce(&mut Writer)) -> Vec<u8> {
-        let mut writer = Writer(vec![0; HEADER_BYTES]);
+        let mut writer = Writer { bytes: vec![0; HEADER_BYTES], counted: None };
         write_body(&mut writer);
-        let header = self.header((writer.0.len() - HEADER_BYTES) as u64);
-        writer.0[..HEADER_BYTES].copy_from_slice(&header);
-        writer.one(XxHash3_64::oneshot(&writer.0));
-        writer.0
+        let header = self.header((writer.bytes.len() - HEADER_BYTES) as u64);
+        writer.bytes[..HEADER_BYTES].copy_from_slice(&header);
+        writer.one(XxHash3_64::oneshot(&writer.bytes));
+        writer.bytes
     }
 
     /// Writes a body that comes in parts, of a known length in all. `progress` hears how many bytes are done.
@@ -94,15 +96,30 @@ impl Container {
 }
 
 #[derive(Default)]
-pub(crate) struct Writer(Vec<u8>);
+pub(crate) struct Writer {
+    bytes: Vec<u8>,
+    /// Present if the bytes are only counted.
+    counted: Option<usize>,
+}
 
 impl Writer {
+    pub fn counting() -> Self {
+        Self { bytes: Vec::new(), counted: Some(0) }
+    }
+
+    pub fn length(&self) -> usize {
+        self.counted.unwrap_or(self.bytes.len())
+    }
+
     pub fn one<T: Pod>(&mut self, value: T) {
         self.many(&[value]);
     }
 
     pub fn many<T: Pod>(&mut self, values: &[T]) {
-        self.0.extend_from_slice(bytemuck::cast_slice(values));
+        match &mut self.counted {
+            Some(count) => *count += size_of_val(values),
+            None => self.bytes.extend_from_slice(bytemuck::cast_slice(values)),
+        }
     }
 
     pub fn count(&mut self, count: usize) {
@@ -116,7 +133,7 @@ impl Writer {
     }
 
     pub fn into_bytes(self) -> Vec<u8> {
-        self.0
+        self.bytes
     }
 }
 

@@ -75,7 +75,7 @@ impl Datum {
 impl Features {
     /// From the bytes of a `.delf` or `.delg_local` file, and those of a `.delg_global` file or none.
     pub fn from_delf(local: &[u8], global: &[u8]) -> Result<Self> {
-        let _claim = crate::memory::claim(4 * (local.len() + global.len()), "the features")?;
+        let _claim = crate::runtime::memory::claim(4 * (local.len() + global.len()), "the features")?;
         let mut features = read_features(local)?;
         let (mut points, mut values, mut dimensions) = (Vec::with_capacity(features.len()), Vec::new(), None);
         for (index, feature) in features.iter_mut().enumerate() {
@@ -99,8 +99,9 @@ impl Features {
             let values: Vec<_> = features.iter().map(|feature| field(feature).unwrap_or_default()).collect();
             values.iter().any(|&value| value != 0.0).then_some(values)
         };
-        let (scales, angles, strengths) =
-            (column(|f| f.scale), column(|f| f.orientation), column(|f| f.strength));
+        let scales = column(|f| f.scale);
+        let angles = column(|f| f.orientation);
+        let strengths = column(|f| f.strength);
         let read = Self::from_arrays(&Arrays {
             points: &points,
             descriptors: Descriptors::Float { values: &values, dimensions: dimensions.unwrap_or_default() },
@@ -128,7 +129,7 @@ impl Features {
             ));
         };
         crate::error::ensure!(
-            self.summary.is_none(),
+            self.encoded.is_none(),
             Incompatible,
             "a DELF file cannot hold a summary; extract without that codebook"
         );

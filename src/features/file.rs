@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use super::container::{Container, Reader, Writer};
 use super::kind::{BINARY, FLOAT, SIFT};
-use super::{Arrays, Descriptors, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature, Summary};
+use super::{Arrays, Descriptors, Encoded, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
 use crate::error::Result;
 use crate::image::Extent;
 use crate::simd::Codes;
@@ -27,6 +27,7 @@ impl Features {
         FILE.open(bytes)?.skip().map(drop)
     }
 
+    /// The bytes of a features file.
     pub fn to_bytes(&self) -> Vec<u8> {
         self.write(self.signature().unwrap_or(&Signature::default()))
     }
@@ -36,49 +37,58 @@ impl Features {
         self.write(&Signature::default())
     }
 
-    fn write(&self, signature: &Signature) -> Vec<u8> {
-        // The oldest version that holds them, so that older libraries get a file that they can read.
-        let version = if self.summary.is_some() {
-            3
-        } else {
-            1 + u32::from(self.is_builtin() || self.network.is_some())
-        };
-        Container { version, ..FILE }.seal(|file| {
-            file.count(self.len());
-            file.count(self.codes.dimensions());
-            file.count(self.global.len());
-            file.many(&[
-                self.kind().family(),
-                self.has_scales.into(),
-                self.has_angles.into(),
-                (!self.strengths.is_empty()).into(),
-            ]);
-            file.one(self.extent);
-            file.many(&self.keypoints);
-            file.many(&self.strengths);
-            file.many(&self.global);
-            match &self.family {
-                Family::Sift { codebook, bright, .. } => {
-                    file.one(*codebook);
-                    file.count(*bright);
-                    file.count(signature.words.len());
-                    file.many(self.codes.padded());
-                    signature.write(file);
-                }
-                Family::Float(floats) => file.many(&floats.values),
-                Family::Binary(bytes) => file.many(bytes),
-            }
-            if version >= 2 {
-                file.one(u8::from(self.network.is_some()));
-                file.many(self.network.as_slice());
-            }
-            if let Some(Summary { codebook, code }) = &self.summary {
-                file.one(*codebook);
-                file.text(code);
-            }
-        })
+    /// The length of that file.
+    pub(crate) fn local_file_length(&self) -> usize {
+        let mut counter = Writer::counting();
+        self.write_body(&mut counter, &Signature::default());
+        Container::sealed_length(counter.length() as u64) as usize
     }
 
+    fn write(&self, signature: &Signature) -> Vec<u8> {
+        Container { version: self.version(), ..FILE }.seal(|file| self.write_body(file, signature))
+    }
+
+    /// The oldest version that holds them, so that older libraries get a file that they can read.
+    fn version(&self) -> u32 {
+        if self.encoded.is_some() { 3 } else { 1 + u32::from(self.is_builtin() || self.is_from_network()) }
+    }
+
+    fn write_body(&self, file: &mut Writer, signature: &Signature) {
+        file.count(self.len());
+        file.count(self.codes.dimensions());
+        file.count(self.global.len());
+        file.many(&[
+            self.kind().family(),
+            self.has_scales.into(),
+            self.has_angles.into(),
+            (!self.strengths.is_empty()).into(),
+        ]);
+        file.one(self.extent);
+        file.many(&self.keypoints);
+        file.many(&self.strengths);
+        file.many(&self.global);
+        match &self.family {
+            Family::Sift { codebook, bright, .. } => {
+                file.one(*codebook);
+                file.count(*bright);
+                file.count(signature.words.len());
+                file.many(self.codes.padded());
+                signature.write(file);
+            }
+            Family::Float(floats) => file.many(&floats.values),
+            Family::Binary(bytes) => file.many(bytes),
+        }
+        if self.version() >= 2 {
+            file.one(u8::from(self.network.is_some()));
+            file.many(self.network.as_slice());
+        }
+        if let Some(Encoded { codebook, code }) = &self.encoded {
+            file.one(*codebook);
+            file.text(code);
+        }
+    }
+
+    /// Reads a features file of this or any earlier release.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut file = FILE.open(bytes)?;
         let (count, dimensions, global) = (file.count()?, file.count()?, file.count()?);
@@ -101,8 +111,8 @@ impl Features {
             _ => return Err(file.corrupt("its descriptors are of no known kind")),
         };
         let network = (file.version >= 2 && file.one::<u8>()? != 0).then(|| file.one()).transpose()?;
-        let summary = if file.version >= 3 {
-            Some(Summary { codebook: file.one()?, code: file.text()?.to_vec() })
+        let encoded = if file.version >= 3 {
+            Some(Encoded { codebook: file.one()?, code: file.text()?.to_vec() })
         } else {
             None
         };
@@ -118,7 +128,7 @@ impl Features {
             codes,
             global,
             network,
-            summary,
+            encoded,
         };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)
@@ -129,11 +139,11 @@ impl Signature {
     pub fn write(&self, file: &mut Writer) {
         file.many(&self.signs);
         file.many(&self.words);
-        file.many(&self.sectors);
+        file.many(&self.orientation_bins);
     }
 
     pub fn read(file: &mut Reader, words: usize) -> Result<Self> {
-        Ok(Self { signs: file.many(words)?, words: file.many(words)?, sectors: file.many(words)? })
+        Ok(Self { signs: file.many(words)?, words: file.many(words)?, orientation_bins: file.many(words)? })
     }
 }
 
@@ -143,7 +153,7 @@ fn read_sift(file: &mut Reader, count: usize) -> Result<(Family, Codes)> {
     let signature = OnceLock::new();
     match (file.version, words) {
         (_, 0) => {}
-        // It lacks the sectors, so it is worked out anew.
+        // It lacks the orientation bins, so it is worked out anew.
         (..=1, _) => _ = file.take(words.saturating_mul(6))?,
         _ => _ = signature.set(Signature::read(file, words)?),
     }

@@ -64,9 +64,9 @@ impl Features {
             Family::Float(_) => (FLOAT, 0),
             Family::Binary(_) => (BINARY, 0),
         };
-        let (mut space, has_space) =
-            (self.network.unwrap_or_default(), self.network.is_some() || self.summary.is_some());
-        space.codebook ^= self.summary.as_ref().map_or(0, |summary| summary.codebook);
+        let mut space = self.network.unwrap_or_default();
+        let has_space = self.network.is_some() || self.encoded.is_some();
+        space.codebook ^= self.encoded.as_ref().map_or(0, |encoded| encoded.codebook);
         Kind {
             codebook,
             space,

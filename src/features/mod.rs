@@ -35,7 +35,9 @@ pub(crate) const SIFT_EVEN_DIMENSIONS: usize = 17;
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Keypoint {
+    /// To the right.
     pub x: f32,
+    /// Downwards.
     pub y: f32,
     /// The size of the feature: for built-in features, the σ of its blob. 0 where unknown.
     pub scale: f32,
@@ -44,18 +46,19 @@ pub struct Keypoint {
 }
 
 impl Keypoint {
+    /// Its x and y.
     pub fn point(&self) -> [f32; 2] {
         [self.x, self.y]
     }
 }
 
-/// The ASMK summary of an image: its visual words, in rising order, each with the signs of its
-/// residual and the sector of its angle.
+/// What ASMK keeps of an image: its visual words, in rising order, each with the signs of its
+/// residual and the orientation bin of its angle.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Signature {
     pub words: Vec<u16>,
     pub signs: Vec<u32>,
-    pub sectors: Vec<u8>,
+    pub orientation_bins: Vec<u8>,
 }
 
 /// Where descriptors come from, and what they carry beside their codes.
@@ -72,6 +75,7 @@ pub(crate) enum Family {
     Binary(Vec<u8>),
 }
 
+/// One image's keypoints and their descriptors, with its global descriptor if it has one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Features {
     pub(crate) extent: Extent,
@@ -85,26 +89,29 @@ pub struct Features {
     pub(crate) global: Vec<f32>,
     /// Present if this library made the global descriptor, or float ones, from a network's output.
     pub(crate) network: Option<Space>,
-    /// Present if a summary codebook has made the global descriptor, or a code in its place.
-    pub(crate) summary: Option<Summary>,
+    /// Present if an encoder has made the global descriptor, or a code in its place.
+    pub(crate) encoded: Option<Encoded>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Summary {
+pub(crate) struct Encoded {
     pub codebook: u64,
     /// A quantiser's code of the global descriptor, or the signs of words; otherwise empty.
     pub code: Vec<u8>,
 }
 
 impl Features {
+    /// The number of keypoints.
     pub fn len(&self) -> usize {
         self.keypoints.len()
     }
 
+    /// Whether the image was blank or tiny, so that it matches nothing.
     pub fn is_empty(&self) -> bool {
         self.keypoints.is_empty()
     }
 
+    /// In the order that a [`PairReport`](crate::PairReport) indexes.
     pub fn keypoints(&self) -> &[Keypoint] {
         &self.keypoints
     }
@@ -121,11 +128,11 @@ impl Features {
     }
 
     pub(crate) fn code(&self) -> &[u8] {
-        self.summary.as_ref().map_or(&[], |summary| &summary.code)
+        self.encoded.as_ref().map_or(&[], |encoded| &encoded.code)
     }
 
     /// What a gallery's shortlist reads of them.
-    pub fn summary_bytes(&self) -> usize {
+    pub fn shortlist_bytes(&self) -> usize {
         6 * self.signature().map_or(0, |signature| signature.words.len())
             + if self.code().is_empty() { size_of_val(&*self.global) } else { self.code().len() }
     }
@@ -147,6 +154,11 @@ impl Features {
 
     pub(crate) fn is_builtin(&self) -> bool {
         matches!(self.family, Family::Sift { .. })
+    }
+
+    /// Whether this library made them, or their global descriptor, from a network's output.
+    pub(crate) fn is_from_network(&self) -> bool {
+        self.network.is_some()
     }
 
     pub(crate) fn has_frames(&self) -> bool {

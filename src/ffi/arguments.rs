@@ -6,6 +6,7 @@ use std::path::Path;
 use std::ptr::NonNull;
 
 use libc::{c_char, c_int};
+use ndarray::ArrayView2;
 
 use crate::error::{Result, ensure, error};
 
@@ -50,16 +51,16 @@ pub(super) unsafe fn fill_optional<T>(start: *mut T, values: impl IntoIterator<I
     }
 }
 
-/// A struct whose `struct_size`, at `offset`, says that its caller was built against this header or a later one.
-pub(super) unsafe fn sized<T>(name: &str, start: *const T, offset: usize) -> Result<NonNull<T>> {
-    let start = pointer(name, start)?;
-    let (given, needed) = (unsafe { start.byte_add(offset).cast::<u32>().read() } as usize, size_of::<T>());
-    ensure!(
-        given >= needed,
-        Argument,
-        "{name}.struct_size is {given}; it must be the struct's size, {needed}"
-    );
-    Ok(start)
+/// A caller's packed rows.
+pub(super) unsafe fn rows<'a>(
+    name: &str,
+    start: *const f32,
+    rows: c_int,
+    dimensions: c_int,
+) -> Result<ArrayView2<'a, f32>> {
+    let shape = (count(&format!("the count of {name}"), rows)?, count("dimensions", dimensions)?);
+    let values = unsafe { slice(name, start, shape.0.saturating_mul(shape.1)) }?;
+    Ok(ArrayView2::from_shape(shape, values).expect("the length is the product"))
 }
 
 /// Whether `start` begins with `tag`, reading no further than the first difference.

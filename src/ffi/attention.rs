@@ -6,8 +6,8 @@ use super::arguments::{file_path, fill_optional, pointer};
 use super::error::boundary;
 use super::maps::hz_map;
 use super::object::Object;
-use crate::engine::load;
 use crate::extract::dense::Attention;
+use crate::runtime::files::load;
 
 /// The weights of an attention head. They never change, so threads may share them.
 pub struct hz_attention {
@@ -46,8 +46,8 @@ pub unsafe extern "C" fn hz_attention_apply(
     pooled: *mut f32,
 ) -> c_int {
     boundary(|| unsafe {
-        let (head, cells) =
-            (hz_attention::optional("attention", attention)?, hz_map::open("map", map)?.cells()?);
+        let head = hz_attention::optional("attention", attention)?;
+        let cells = hz_map::open("map", map)?.cells()?;
         let attended = Attention::attend(head, cells.view())?;
         fill_optional(pooled, attended.pool(cells.view()));
         fill_optional(scores, attended.scores);

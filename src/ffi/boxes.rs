@@ -84,10 +84,10 @@ pub unsafe extern "C" fn hz_boxes_suppress(
 ) -> c_int {
     boundary(|| unsafe {
         ensure!((0.0..=1.0).contains(&max_iou), Argument, "max_iou is {max_iou}; it must be from 0 to 1");
-        let (count, max_count) =
-            (arguments::count("count", count)?, arguments::count("max_count", max_count)?);
-        let (boxes, order) =
-            (finite("boxes", boxes, count, 4)?, select(finite("scores", scores, count, 1)?, f32::MIN));
+        let count = arguments::count("count", count)?;
+        let max_count = arguments::count("max_count", max_count)?;
+        let boxes = finite("boxes", boxes, count, 4)?;
+        let order = select(finite("scores", scores, count, 1)?, f32::MIN);
         give(suppress(boxes.as_chunks().0, order, max_iou, max_count), indices, kept)
     })
 }

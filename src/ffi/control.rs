@@ -10,7 +10,7 @@ use super::entry::entry;
 use super::error::boundary;
 use super::handle::engine;
 use crate::error::ensure;
-use crate::interrupt::Interrupt;
+use crate::runtime::interrupt::Interrupt;
 
 /// Makes this thread's later calls that extract, verify, rank or enrol end with HZ_ERROR_INTERRUPTED once they
 /// have taken so many seconds, or while *cancel is not 0. They look between one image or pair and the next.

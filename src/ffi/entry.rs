@@ -5,8 +5,9 @@ use std::mem::offset_of;
 
 use libc::{c_int, c_void};
 
-use super::arguments::{count, has_tag, path, pointer, sized, slice};
+use super::arguments::{count, has_tag, path, pointer, slice};
 use super::features::hz_features;
+use super::growable::Growable;
 use super::object::Object;
 use crate::engine::{Engine, Entry, FrameLayout};
 use crate::error::{Result, ensure, error};
@@ -58,6 +59,11 @@ pub struct hz_image {
     pub region_y: c_int,
     pub region_width: c_int,
     pub region_height: c_int,
+}
+
+impl Growable for hz_image {
+    const SIZE_OFFSET: usize = offset_of!(Self, struct_size);
+    const REQUIRED_BYTES: usize = offset_of!(Self, quarter_turns);
 }
 
 impl hz_image {
@@ -145,13 +151,14 @@ pub(super) unsafe fn entry<'a>(
     let start = pointer(&name, entry.cast::<u8>())?;
     let read = || unsafe {
         if has_tag(start, IMAGE_TAG) {
-            let image = sized("hz_image", entry.cast::<hz_image>(), offset_of!(hz_image, struct_size))?;
-            image.as_ref().read(engine.sees_colour()).map(Entry::Image)
+            hz_image::copied("hz_image", entry.cast())?
+                .read(engine.config().profile.runs_network())
+                .map(Entry::Image)
         } else if has_tag(start, hz_features::TAG) {
             Ok(Entry::Features(hz_features::open("features", entry.cast())?.clone()))
         } else if let Some(layout) = engine.config().frames {
             let chroma = layout.chroma().map(|(offset, stride)| (entry.wrapping_byte_add(offset), stride));
-            pixels(entry, layout, engine.sees_colour().then_some(chroma))
+            pixels(entry, layout, engine.config().profile.runs_network().then_some(chroma))
                 .map(|source| Entry::Image(source.into()))
         } else {
             path_entry(slice("the path", start.as_ptr(), libc::strnlen(entry.cast(), MAX_PATH_BYTES))?)
@@ -181,6 +188,6 @@ pub(super) unsafe fn entries<'a>(
     array: &[*const c_void],
 ) -> Result<Vec<Entry<'a>>> {
     let read = |(index, &start)| unsafe { entry(engine, format_args!("{name}[{index}]"), start) };
-    let _claim = crate::memory::claim_if_large(2 * array.len() * size_of::<Entry>(), "the entries")?;
+    let _claim = crate::runtime::memory::claim_if_large(2 * array.len() * size_of::<Entry>(), "the entries")?;
     array.iter().enumerate().map(read).collect()
 }

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use libc::{c_char, c_int};
 
 use crate::error::{ErrorKind, Result, error};
-use crate::workers::THREAD_NAME;
+use crate::runtime::workers::THREAD_NAME;
 
 pub const HZ_OK: c_int = 0;
 /// An argument is NULL or out of range.

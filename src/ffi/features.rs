@@ -1,14 +1,13 @@
-//! Features: extracted, built from arrays, inspected, saved and loaded.
+//! Features: built from arrays, inspected, saved and loaded.
 
 use std::ptr::null;
 use std::sync::Arc;
 
 use libc::{c_char, c_int, c_void};
 
-use super::arguments::{self, array, file_path, fill, optional_slice, pointer, sized, slice};
-use super::entry::{self, entries};
+use super::arguments::{self, file_path, optional_slice, pointer, slice};
 use super::error::boundary;
-use super::handle::engine;
+use super::growable::Growable;
 use super::object::Object;
 use crate::engine;
 use crate::error::{Result, ensure, error};
@@ -58,6 +57,10 @@ pub struct hz_arrays {
     /// The image's size; if both are 0, it is taken to end where the points do.
     pub width: c_int,
     pub height: c_int,
+}
+
+impl Growable for hz_arrays {
+    const REQUIRED_BYTES: usize = std::mem::offset_of!(Self, scales);
 }
 
 impl hz_arrays {
@@ -123,48 +126,15 @@ pub struct hz_features_info {
     pub codebook: u64,
 }
 
-/// Extracts the features of an entry, or loads them if it is a features file. Free them with hz_features_free.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn hz_extract(
-    pHandle: *const c_void,
-    entry: *const c_void,
-    out: *mut *mut hz_features,
-) -> c_int {
-    boundary(|| unsafe {
-        let (engine, out) = (engine(pHandle)?, pointer("out", out)?);
-        out.write(hz_features::give(engine.extract(&entry::entry(engine, "entry", entry)?)?));
-        Ok(())
-    })
-}
-
-/// hz_extract for count entries, which keeps the handle's threads busier. out receives count pointers.
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn hz_batch_extract(
-    handle: *const c_void,
-    batch: *const *const c_void,
-    count: c_int,
-    out: *mut *mut hz_features,
-) -> c_int {
-    boundary(|| unsafe {
-        let (engine, count) = (engine(handle)?, arguments::count("count", count)?);
-        let (batch, out) =
-            (entries(engine, "batch", slice("batch", batch, count)?)?, array("out", out, count)?);
-        fill(
-            out,
-            engine
-                .extract_all(&batch, crate::image::Role::Gallery, || {})?
-                .into_iter()
-                .map(hz_features::give),
-        );
-        Ok(())
-    })
+impl Growable for hz_features_info {
+    const REQUIRED_BYTES: usize = std::mem::offset_of!(Self, keypoints);
 }
 
 /// Builds features from a caller's own arrays. They work on any handle.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_create(arrays: *const hz_arrays, out: *mut *mut hz_features) -> c_int {
     boundary(|| unsafe {
-        let (arrays, out) = (sized("arrays", arrays, 0)?.as_ref().read()?, pointer("out", out)?);
+        let (arrays, out) = (hz_arrays::copied("arrays", arrays)?.read()?, pointer("out", out)?);
         out.write(hz_features::give(Features::from_arrays(&arrays)?));
         Ok(())
     })
@@ -179,7 +149,7 @@ pub unsafe extern "C" fn hz_features_load(
 ) -> c_int {
     boundary(|| unsafe {
         let (bytes, out) = (slice("bytes", bytes.cast(), size)?, pointer("out", out)?);
-        let _claim = crate::memory::claim(2 * bytes.len(), "the features")?;
+        let _claim = crate::runtime::memory::claim(2 * bytes.len(), "the features")?;
         out.write(hz_features::give(Features::from_bytes(bytes)?));
         Ok(())
     })
@@ -195,8 +165,8 @@ pub unsafe extern "C" fn hz_delf_load(
     out: *mut *mut hz_features,
 ) -> c_int {
     boundary(|| unsafe {
-        let (local, global) =
-            (slice("local", local.cast(), local_size)?, slice("global", global.cast(), global_size)?);
+        let local = slice("local", local.cast(), local_size)?;
+        let global = slice("global", global.cast(), global_size)?;
         pointer("out", out)?.write(hz_features::give(Features::from_delf(local, global)?));
         Ok(())
     })
@@ -222,7 +192,7 @@ pub unsafe extern "C" fn hz_features_serialize(
 ) -> c_int {
     boundary(|| unsafe {
         let (features, size) = (hz_features::open("features", features)?, pointer("size", size)?);
-        let _claim = crate::memory::claim_if_large(2 * features.bytes(), "the file")?;
+        let _claim = crate::runtime::memory::claim_if_large(2 * features.bytes(), "the file")?;
         let bytes = features.to_bytes();
         if !buffer.is_null() {
             ensure!(
@@ -245,7 +215,8 @@ pub unsafe extern "C" fn hz_features_inspect(
     info: *mut hz_features_info,
 ) -> c_int {
     boundary(|| unsafe {
-        let (features, info) = (hz_features::open("features", features)?, sized("info", info, 0)?);
+        let features = hz_features::open("features", features)?;
+        let length = hz_features_info::shared_bytes("info", info)?;
         let dimensions = features.codes.dimensions() as c_int;
         let (descriptor_type, descriptor_length, descriptors, codebook) = match &features.family {
             Family::Sift { codebook, .. } => {
@@ -255,8 +226,8 @@ pub unsafe extern "C" fn hz_features_inspect(
             Family::Binary(bytes) => (HZ_DESCRIPTOR_BINARY, dimensions / 8, bytes.as_ptr().cast(), 0),
         };
         let or_null = |values: &[f32]| if values.is_empty() { null() } else { values.as_ptr() };
-        info.write(hz_features_info {
-            struct_size: size_of::<hz_features_info>() as u32,
+        let filled = hz_features_info {
+            struct_size: length as u32,
             count: features.len() as c_int,
             keypoints: features.keypoints.as_ptr().cast(),
             strengths: or_null(&features.strengths),
@@ -267,7 +238,8 @@ pub unsafe extern "C" fn hz_features_inspect(
             global_length: features.global.len() as c_int,
             extent: bytemuck::cast(features.extent),
             codebook,
-        });
+        };
+        info.cast::<u8>().copy_from_nonoverlapping((&raw const filled).cast(), length);
         Ok(())
     })
 }

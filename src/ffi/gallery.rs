@@ -7,7 +7,7 @@ use super::arguments::{self, file_path, fill_optional, optional_slice, pointer, 
 use super::entry::{entries, entry};
 use super::error::boundary;
 use super::features::hz_features;
-use super::handle::{Handle, keys};
+use super::handle::{Handle, overrides};
 use super::hits::hz_hits;
 use super::object::Object;
 use crate::engine::{Config, Engine, Gallery};
@@ -38,7 +38,7 @@ unsafe fn item(name: &str, id: *const c_char, label: *const c_char) -> Result<It
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_create(config_toml: *const c_char, out: *mut *mut hz_gallery) -> c_int {
     boundary(|| unsafe {
-        let (out, engine) = (pointer("out", out)?, Engine::new(Config::from_table(keys(config_toml)?)?)?);
+        let (out, engine) = (pointer("out", out)?, Engine::new(Config::with(overrides(config_toml)?)?)?);
         out.write(hz_gallery::give(Gallery::new(engine.into())?));
         Ok(())
     })
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn hz_gallery_open(
         let out = pointer("out", out)?;
         out.write(hz_gallery::give(Gallery::open(
             file_path("path", path)?,
-            keys(config_toml)?,
+            overrides(config_toml)?,
             create != 0,
         )?));
         Ok(())
@@ -77,7 +77,10 @@ pub unsafe extern "C" fn hz_gallery_load(
 ) -> c_int {
     boundary(|| unsafe {
         let (image, out) = (slice("bytes", bytes.cast(), size)?, pointer("out", out)?);
-        out.write(hz_gallery::give(Gallery::from_export(Bytes::from_static(image), keys(config_toml)?)?));
+        out.write(hz_gallery::give(Gallery::from_export(
+            Bytes::from_static(image),
+            overrides(config_toml)?,
+        )?));
         Ok(())
     })
 }

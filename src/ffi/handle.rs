@@ -8,7 +8,7 @@ use libc::{c_char, c_int, c_void};
 use super::arguments::{pointer, text};
 use super::error::boundary;
 use super::object::Object;
-use crate::engine::{Config, Engine};
+use crate::engine::{Config, Engine, Overrides};
 use crate::error::{Result, error};
 
 pub(super) struct Handle {
@@ -32,9 +32,9 @@ impl Handle {
 }
 
 /// The keys that a configuration sets, which may be NULL.
-pub(super) unsafe fn keys(config_toml: *const c_char) -> Result<toml::Table> {
+pub(super) unsafe fn overrides(config_toml: *const c_char) -> Result<Overrides> {
     let toml = if config_toml.is_null() { c"" } else { unsafe { text("config_toml", config_toml) }? };
-    Config::keys_of(toml.to_str().map_err(|cause| error!(Config, "config_toml is not UTF-8: {cause}"))?)
+    Config::overrides_in(toml.to_str().map_err(|cause| error!(Config, "config_toml is not UTF-8: {cause}"))?)
 }
 
 unsafe fn open<'a>(handle: *const c_void) -> Result<&'a Handle> {
@@ -57,7 +57,7 @@ pub extern "C" fn hz_version() -> *const c_char {
 pub unsafe extern "C" fn hz_create(config_toml: *const c_char, pHandle: *mut *mut c_void) -> c_int {
     boundary(|| unsafe {
         let out = pointer("pHandle", pHandle)?;
-        out.write(Handle::of(Engine::new(Config::from_table(keys(config_toml)?)?)?.into())?);
+        out.write(Handle::of(Engine::new(Config::with(overrides(config_toml)?)?)?.into())?);
         Ok(())
     })
 }

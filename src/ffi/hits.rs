@@ -9,10 +9,10 @@ use libc::{c_char, c_int};
 use crate::engine::Found;
 use crate::error::Result;
 use crate::gallery::Item;
-use crate::memory;
-use crate::rank::Hit;
+use crate::pipeline::Hit;
+use crate::runtime::memory;
 
-/// One entry of a gallery. The figures are those of hz_result, and 0 in a list.
+/// One entry of a gallery. The metrics are those of hz_result, and 0 in a list.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct hz_hit {
@@ -52,8 +52,8 @@ impl hz_hits {
             texts.push(CString::new(text.clone()).unwrap_or_default());
             texts[texts.len() - 1].as_ptr()
         };
-        let (mut hits, padding) =
-            (Vec::new(), hz_hit { id: null(), label: null(), similarity: 0.0, score: 0.0, inliers: 0 });
+        let mut hits = Vec::new();
+        let padding = hz_hit { id: null(), label: null(), similarity: 0.0, score: 0.0, inliers: 0 };
         for row in &rows {
             let hit = |Found { item, hit: Hit { similarity, score, inliers, .. } }: &Found| {
                 let (id, label) = (keep(&item.id), item.label.as_ref().map_or(null(), &mut keep));

@@ -2,13 +2,14 @@
 
 use libc::{c_int, c_void};
 
-use super::arguments::{array, count, fill, pointer, sized, slice};
+use super::arguments::{array, count, fill, pointer, slice};
 use super::error::boundary;
 use super::features::hz_features;
+use super::growable::Growable;
 use super::handle::engine;
 use super::object::Object;
-use crate::describe::gem;
 use crate::error::{Result, ensure, error};
+use crate::extract::dense::gem;
 use crate::extract::dense::{Level, MAX_LEVELS, Map, MapLayout, Quantisation, Values};
 use crate::features::check_finite;
 use crate::image::Extent;
@@ -46,9 +47,13 @@ pub struct hz_map {
     pub zero_point: c_int,
 }
 
+impl Growable for hz_map {
+    const REQUIRED_BYTES: usize = std::mem::offset_of!(Self, channel_stride);
+}
+
 impl hz_map {
     pub(super) unsafe fn open<'a>(name: &str, map: *const Self) -> Result<Map<'a>> {
-        unsafe { sized(name, map, 0)?.as_ref().read() }.map_err(|error| error.about(name))
+        unsafe { Self::copied(name, map)?.read() }.map_err(|error| error.about(name))
     }
 
     unsafe fn read<'a>(&self) -> Result<Map<'a>> {
@@ -110,6 +115,10 @@ pub struct hz_level {
     pub global: *const hz_map,
 }
 
+impl Growable for hz_level {
+    const REQUIRED_BYTES: usize = std::mem::offset_of!(Self, attention);
+}
+
 impl hz_level {
     unsafe fn read<'a>(&self) -> Result<Level<'a>> {
         let map = |name, map: *const hz_map| {
@@ -143,8 +152,8 @@ pub unsafe extern "C" fn hz_maps_extract(
         ensure!(level_count <= MAX_LEVELS, Limit, "{level_count} levels is past the limit of {MAX_LEVELS}");
         let read = |index| {
             let name = format!("levels[{index}]");
-            let level = sized(&name, next, 0)?.as_ref();
-            // A caller's struct may be longer than ours.
+            let level = hz_level::copied(&name, next)?;
+            // A caller's struct may be longer or shorter than ours.
             next = next.wrapping_byte_add(level.struct_size as usize);
             level.read().map_err(|error| error.about(name))
         };

@@ -11,18 +11,16 @@ mod boxes;
 mod control;
 mod entry;
 mod error;
+mod extract;
 mod features;
-mod figures;
 mod gallery;
+mod growable;
 mod handle;
 mod hits;
-#[cfg(feature = "toolbox")]
-mod labels;
 mod maps;
 #[cfg(feature = "opencv")]
 mod mat;
-#[cfg(feature = "toolbox")]
-mod matrix;
+mod metrics;
 mod object;
 mod pair;
 mod pca;
@@ -31,26 +29,23 @@ mod points;
 mod receptive;
 mod rerank;
 #[cfg(feature = "toolbox")]
-mod summary;
-#[cfg(feature = "toolbox")]
-mod vectors;
+pub mod toolbox;
 
 pub use attention::*;
 pub use boxes::*;
 pub use control::*;
 pub use entry::*;
 pub use error::*;
+pub use extract::*;
 pub use features::*;
-pub use figures::*;
 pub use gallery::*;
 pub use handle::*;
 pub use hits::*;
 pub use maps::*;
+pub use metrics::*;
 pub use pair::*;
 pub use pca::*;
 pub use picture::*;
 pub use points::*;
 pub use receptive::*;
 pub use rerank::*;
-#[cfg(feature = "toolbox")]
-pub use {labels::*, matrix::*, summary::*, vectors::*};

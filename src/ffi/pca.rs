@@ -8,10 +8,11 @@ use ndarray::ArrayView2;
 use super::arguments::{self, array, file_path, fill, pointer, slice};
 use super::error::boundary;
 use super::object::Object;
-use crate::describe::{Pca, PcaOptions, Whitening};
-use crate::engine::{FileKind, NewFile, import_pca, load};
+use crate::engine::{FileKind, NewFile, import_pca};
 use crate::error::{Result, ensure};
 use crate::features::check_finite;
+use crate::index::{Pca, PcaOptions, Whitening};
+use crate::runtime::files::load;
 
 /// The map from x to matrix * (x - mean). It never changes, so threads may share it.
 pub struct hz_pca {
@@ -35,12 +36,12 @@ pub struct hz_pca_info {
     pub matrix: *const f32,
 }
 
-unsafe fn matrix<'a>(rows: *const f32, count: c_int, length: usize) -> Result<ArrayView2<'a, f32>> {
-    let count = arguments::count("count", count)?;
-    let values = unsafe { slice("rows", rows, count.saturating_mul(length)) }?;
-    check_finite("rows", values, length)?;
-    drop(crate::memory::claim(size_of_val(values), "a copy of the rows")?);
-    Ok(ArrayView2::from_shape((count, length), values).expect("the length is the product"))
+/// A caller's rows, which the call will copy.
+unsafe fn finite_rows<'a>(start: *const f32, count: c_int, length: c_int) -> Result<ArrayView2<'a, f32>> {
+    let rows = unsafe { arguments::rows("rows", start, count, length) }?;
+    check_finite("rows", rows.as_slice().unwrap_or_default(), rows.ncols())?;
+    drop(crate::runtime::memory::claim(4 * rows.len(), "a copy of the rows")?);
+    Ok(rows)
 }
 
 /// Makes a PCA of a mean of inputs values and a matrix of outputs packed rows. Free it with hz_pca_free.
@@ -56,7 +57,7 @@ pub unsafe extern "C" fn hz_pca_create(
         let mean = slice("mean", mean, arguments::count("inputs", inputs)?)?;
         pointer("out", out)?.write(hz_pca::give(Pca::new(
             mean.to_vec().into(),
-            matrix(rows, outputs, mean.len())?.to_owned(),
+            finite_rows(rows, outputs, inputs)?.to_owned(),
         )?));
         Ok(())
     })
@@ -77,7 +78,7 @@ pub unsafe extern "C" fn hz_pca_fit(
     out: *mut *mut hz_pca,
 ) -> c_int {
     boundary(|| unsafe {
-        let (rows, out) = (matrix(rows, count, arguments::count("inputs", inputs)?)?, pointer("out", out)?);
+        let (rows, out) = (finite_rows(rows, count, inputs)?, pointer("out", out)?);
         let options = PcaOptions { dimensions: arguments::count("outputs", outputs)?, whitening, shrinkage };
         out.write(hz_pca::give(Pca::fit(rows, options)?));
         Ok(())
@@ -95,8 +96,8 @@ pub unsafe extern "C" fn hz_pca_import(
     out: *mut *mut hz_pca,
 ) -> c_int {
     boundary(|| unsafe {
-        let (mean, projection) =
-            (file_path("mean_path", mean_path)?, file_path("projection_path", projection_path)?);
+        let mean = file_path("mean_path", mean_path)?;
+        let projection = file_path("projection_path", projection_path)?;
         let variances =
             (!variances_path.is_null()).then(|| file_path("variances_path", variances_path)).transpose()?;
         let outputs = Some(arguments::count("outputs", outputs)?).filter(|&outputs| outputs > 0);
@@ -117,7 +118,8 @@ pub unsafe extern "C" fn hz_pca_apply(
 ) -> c_int {
     boundary(|| unsafe {
         let pca = hz_pca::open("pca", pca)?;
-        let values = pca.apply(matrix(rows, count, pca.mean().len())?.to_owned(), normalize != 0)?;
+        let values =
+            pca.apply(finite_rows(rows, count, pca.mean().len() as c_int)?.to_owned(), normalize != 0)?;
         fill(array("projected", projected, values.len())?, values);
         Ok(())
     })
@@ -148,8 +150,8 @@ pub unsafe extern "C" fn hz_pca_save(
     path: *const c_char,
 ) -> c_int {
     boundary(|| unsafe {
-        let (local, global) =
-            (hz_pca::optional("local", local)?.cloned(), hz_pca::optional("global", global)?.cloned());
+        let local = hz_pca::optional("local", local)?.cloned();
+        let global = hz_pca::optional("global", global)?.cloned();
         ensure!(local.is_some() || global.is_some(), Argument, "local and global are both NULL");
         NewFile::new(file_path("path", path)?, FileKind::Codebook)?
             .commit(&Whitening { local, global, network: None }.to_bytes())

@@ -2,8 +2,9 @@
 
 use libc::c_int;
 
-use super::arguments::{self, fill_optional, pointer, sized, slice};
+use super::arguments::{self, fill_optional, pointer, slice};
 use super::error::boundary;
+use super::growable::Growable;
 use crate::error::{Result, error};
 use crate::geometry::{self, Model, RansacOptions};
 
@@ -26,6 +27,10 @@ pub struct hz_fit_options {
     /// Trials stop when a better model is at most 1 - confidence likely; 1 runs them all. Default 0.995.
     pub confidence: f64,
     pub seed: u64,
+}
+
+impl Growable for hz_fit_options {
+    const REQUIRED_BYTES: usize = std::mem::offset_of!(Self, model);
 }
 
 impl hz_fit_options {
@@ -75,10 +80,13 @@ pub unsafe extern "C" fn hz_points_fit(
 ) -> c_int {
     boundary(|| unsafe {
         let (count, out) = (arguments::count("count", count)?, pointer("out", out)?);
-        let options =
-            if options.is_null() { hz_fit_options::default() } else { sized("options", options, 0)?.read() };
-        let (source, target) =
-            (slice("source", source.cast(), count)?, slice("target", target.cast(), count)?);
+        let options = if options.is_null() {
+            hz_fit_options::default()
+        } else {
+            hz_fit_options::copied("options", options)?
+        };
+        let source = slice("source", source.cast(), count)?;
+        let target = slice("target", target.cast(), count)?;
         let fit = geometry::fit(source, target, &options.read()?)?;
         let transform = fit.transform.map(|transform| transform.rows()).unwrap_or_default();
         out.write(hz_fit { transform, inliers: fit.inliers.len() as c_int, trials: fit.trials as c_int });

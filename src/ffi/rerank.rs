@@ -10,7 +10,7 @@ use super::error::boundary;
 use super::handle::engine;
 use crate::engine::Shortlist;
 use crate::error::Result;
-use crate::rank::Hit;
+use crate::pipeline::Hit;
 
 /// One gallery entry in a query's ranking. Slots past the gallery's size hold index -1 and zeros.
 #[repr(C)]
@@ -29,7 +29,7 @@ pub struct hz_result {
 /// as under shortlist = 0, where a similarity is only a score.
 #[unsafe(no_mangle)]
 pub extern "C" fn hz_is_verified(similarity: f32, inliers: c_int) -> c_int {
-    crate::rank::is_verified(similarity, inliers.max(0) as usize).into()
+    crate::verify::is_verified(similarity, inliers.max(0) as usize).into()
 }
 
 /// Exactly `top_k` results.

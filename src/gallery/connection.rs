@@ -18,7 +18,7 @@ use rusqlite::{ErrorCode, MAIN_DB, OpenFlags};
 
 use super::{lock, log};
 use crate::error::{Error, ErrorKind, Result, ensure, error};
-use crate::process::PerProcess;
+use crate::runtime::process::PerProcess;
 
 /// "HZGA", as SQLite's application id.
 pub(super) const APPLICATION: i32 = 0x485A_4741;

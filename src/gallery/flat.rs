@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::record::Body;
 use super::segment::{MAX_ENTRIES, Segment};
-use super::{Record, Setup, Snapshot, View};
+use super::{Files, Record, Setup, Snapshot, View};
 use crate::error::Result;
 use crate::features::Features;
 use crate::features::container::{Container, Writer};
@@ -35,9 +35,9 @@ impl<'a> Export<'a> {
             .records
             .iter()
             .map(|record| 256 + record.item.id.len() + 4 * record.global.len() + record.code.len());
-        let _claim = crate::memory::claim(2 * tables.sum::<usize>(), "the export")?;
+        let _claim = crate::runtime::memory::claim(2 * tables.sum::<usize>(), "the export")?;
         let mut first = Writer::default();
-        [setup.settings.as_bytes(), &setup.codebook, &setup.attention]
+        [setup.settings.as_bytes(), &setup.files.codebook, &setup.files.attention]
             .into_iter()
             .for_each(|part| first.text(part));
         first.count(words);
@@ -77,8 +77,10 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
     let mut file = FILE.open(image)?;
     let settings = String::from_utf8_lossy(file.text()?).into_owned();
     // Copied, since the engine that they make may outlive the image.
-    let setup =
-        Setup { settings, codebook: file.text()?.to_vec().into(), attention: file.text()?.to_vec().into() };
+    let setup = Setup {
+        settings,
+        files: Files { codebook: file.text()?.to_vec().into(), attention: file.text()?.to_vec().into() },
+    };
     let (words, segment_count, features_length) = (file.count()?, file.count()?, file.one::<u64>()?);
     if words > 1 << 16 {
         return Err(file.corrupt("it has too many words"));
@@ -89,7 +91,7 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
         let count = Some(file.count()?)
             .filter(|&count| count <= MAX_ENTRIES)
             .ok_or_else(|| file.corrupt("a segment is too long"))?;
-        let _claim = crate::memory::claim(512 * count, "the gallery's entries")?;
+        let _claim = crate::runtime::memory::claim(512 * count, "the gallery's entries")?;
         let mut body = |length| Ok(Body::File(image.slice_ref(features.take(length)?)));
         let records =
             (key..key + count as i64).map(|key| Record::read(&mut file, key, &mut body).map(Arc::new));

@@ -6,8 +6,8 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use super::{Addition, Item, Provenance, Record, Snapshot, Store, View, check_additions, taken};
 use crate::error::{Result, error};
 use crate::features::Kind;
-use crate::memory;
-use crate::process::PerProcess;
+use crate::runtime::memory;
+use crate::runtime::process::PerProcess;
 
 /// About what the tables take for an entry, while they grow.
 const ENTRY_BYTES: usize = 512;
@@ -30,15 +30,18 @@ struct State {
     /// What the snapshot does not show yet.
     added: BTreeMap<i64, Arc<Addition>>,
     removed: HashSet<i64>,
-    is_current: bool,
 }
 
 impl State {
+    fn is_current(&self) -> bool {
+        self.added.is_empty() && self.removed.is_empty()
+    }
+
     fn insert(&mut self, item: Arc<Item>, kind: Kind, provenance: Provenance) -> i64 {
         self.remove(&item.id);
         *self.kinds.entry(kind).or_default() += 1;
         self.entries.insert(item.id.clone(), Entry { key: self.next_key, item, kind, provenance });
-        (self.next_key, self.is_current) = (self.next_key + 1, false);
+        self.next_key += 1;
         self.next_key - 1
     }
 
@@ -49,7 +52,6 @@ impl State {
         if self.added.remove(&key).is_none() {
             self.removed.insert(key);
         }
-        self.is_current = false;
         true
     }
 }
@@ -128,18 +130,19 @@ impl Store for Memory {
     }
 
     fn view(&self, words: usize) -> Result<View<'_>> {
-        let current = Some(self.read()?).filter(|state| state.is_current).map(|state| state.snapshot.clone());
+        let current =
+            Some(self.read()?).filter(|state| state.is_current()).map(|state| state.snapshot.clone());
         if let Some(snapshot) = current {
             return Ok(View { snapshot, rows: None });
         }
         let state = &mut *self.write()?;
-        if !state.is_current {
+        if !state.is_current() {
             let entry = |(&key, new): (&i64, &Arc<Addition>)| {
                 Ok((Record::new(key, new), new.features.signature().cloned().unwrap_or_default()))
             };
             let kept = |record: &Record| !state.removed.contains(&record.key);
             state.snapshot = state.snapshot.updated(words, kept, state.added.iter().map(entry))?.into();
-            (state.added, state.removed, state.is_current) = (BTreeMap::new(), HashSet::new(), true);
+            (state.added, state.removed) = Default::default();
         }
         Ok(View { snapshot: state.snapshot.clone(), rows: None })
     }

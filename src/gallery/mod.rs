@@ -32,12 +32,18 @@ pub(crate) use {connection::is_database, sqlite::Sqlite};
 use crate::error::{Result, ensure};
 use crate::features::{Features, Kind};
 
-/// What a gallery needs in order to extract features as its own were: its settings, and the files that they name.
-#[derive(Clone)]
+/// What a gallery needs in order to extract features as its own were.
+#[derive(Clone, PartialEq)]
 pub(crate) struct Setup {
     pub settings: String,
-    /// Empty for none.
+    pub files: Files,
+}
+
+/// The files that a configuration names and a gallery carries; each is empty for none.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Files {
     pub codebook: Bytes,
+    /// An attention head, or one that was trained here.
     pub attention: Bytes,
 }
 

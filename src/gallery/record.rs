@@ -15,7 +15,9 @@ pub const MAX_TEXT_BYTES: usize = 4096;
 /// What the caller calls an entry. Both are bytes without a NUL, in any encoding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Item {
+    /// Unique within a gallery.
     pub id: Vec<u8>,
+    /// Its class, for evaluation and recognition.
     pub label: Option<Vec<u8>>,
 }
 
@@ -83,8 +85,8 @@ pub(crate) struct Record {
 
 impl Record {
     pub(super) fn new(key: i64, Addition { item, features, .. }: &Addition) -> Self {
-        let (kind, words) =
-            (features.kind(), features.signature().map_or(0, |signature| signature.words.len()));
+        let kind = features.kind();
+        let words = features.signature().map_or(0, |signature| signature.words.len());
         Self {
             key,
             item: item.clone(),
@@ -99,7 +101,7 @@ impl Record {
     /// The length of its features file.
     pub(super) fn length(&self) -> usize {
         match &self.body {
-            Body::Held(features) => features.to_local_bytes().len(),
+            Body::Held(features) => features.local_file_length(),
             Body::File(bytes) => bytes.len(),
             Body::Row { length } => *length,
         }

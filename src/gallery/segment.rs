@@ -5,15 +5,15 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::Record;
-use crate::describe::asmk::{Probe, SECTORS};
 use crate::error::Result;
 use crate::features::Signature;
-use crate::memory;
+use crate::index::asmk::{ORIENTATION_BINS, Probe};
+use crate::runtime::memory;
 use crate::simd::{Cpu, dispatch};
 
-/// A place and a sector fill a u16. At this size, too, rewriting a segment after a removal and jumping to
+/// A place and an orientation bin fill a u16. At this size, too, rewriting a segment after a removal and jumping to
 /// each word's list in every segment both take a few milliseconds.
-pub(super) const MAX_ENTRIES: usize = (1 << 16) / SECTORS;
+pub(super) const MAX_ENTRIES: usize = (1 << 16) / ORIENTATION_BINS;
 /// Words whose lists are filled together, and so stay in the cache meanwhile.
 const WORDS_AT_ONCE: usize = 1024;
 /// Postings whose terms are worked out side by side.
@@ -29,7 +29,7 @@ pub(super) struct Segment {
     pub starts: Bytes,
     /// For each posting, a u32.
     pub signs: Bytes,
-    /// For each posting, a u16: the entry's place in the segment times [`SECTORS`], plus the word's sector.
+    /// For each posting, a u16: the entry's place in the segment times [`ORIENTATION_BINS`], plus the word's orientation bin.
     pub slots: Bytes,
 }
 
@@ -49,9 +49,10 @@ impl Segment {
             for (place, ((_, signature), next)) in entries.iter().zip(&mut done).enumerate() {
                 while let Some(&word) = signature.words.get(*next).filter(|&&word| usize::from(word) < limit)
                 {
-                    let (end, sector) = (&mut ends[usize::from(word)], usize::from(signature.sectors[*next]));
+                    let end = &mut ends[usize::from(word)];
+                    let orientation_bin = usize::from(signature.orientation_bins[*next]);
                     signs[*end as usize] = signature.signs[*next].to_le_bytes();
-                    slots[*end as usize] = slot(place, sector);
+                    slots[*end as usize] = slot(place, orientation_bin);
                     (*end, *next) = (*end + 1, *next + 1);
                 }
             }
@@ -76,15 +77,16 @@ impl Segment {
         let places: Vec<Vec<_>> =
             parts.iter().map(|part| part.records.iter().map(&mut renumber).collect()).collect();
         let most = parts.iter().map(|part| part.slots.len() / 2).sum();
-        let (mut starts, mut signs, mut slots) =
-            (vec![0], memory::with_capacity(most, INDEX)?, memory::with_capacity(most, INDEX)?);
+        let mut starts = vec![0];
+        let mut signs = memory::with_capacity(most, INDEX)?;
+        let mut slots = memory::with_capacity(most, INDEX)?;
         for word in 0..words {
             for (part, places) in parts.iter().zip(&places) {
                 let (old_signs, old_slots) = part.list(word);
                 for (&old_signs, old) in
                     old_signs.iter().zip(old_slots.iter().map(|&old| usize::from(u16::from_le_bytes(old))))
                 {
-                    if let Some(&Some(place)) = places.get(old / SECTORS) {
+                    if let Some(&Some(place)) = places.get(old / ORIENTATION_BINS) {
                         signs.push(old_signs);
                         slots.push(slot(place, old));
                     }
@@ -110,8 +112,9 @@ impl Segment {
 
     /// Each entry's ASMK score, as [`Probe::score`] gives it.
     pub fn scores(&self, cpu: Cpu, probe: &Probe) -> Vec<f32> {
-        let mut sums = vec![[0u32; SECTORS]; self.records.len().next_power_of_two()];
-        let (flat, mask) = (sums.as_flattened_mut(), self.records.len().next_power_of_two() * SECTORS - 1);
+        let mut sums = vec![[0u32; ORIENTATION_BINS]; self.records.len().next_power_of_two()];
+        let flat = sums.as_flattened_mut();
+        let mask = self.records.len().next_power_of_two() * ORIENTATION_BINS - 1;
         let lists: Vec<_> = probe.words.iter().map(|&word| (self.list(word.number.into()), word)).collect();
         let (mut terms, mut targets) = ([0; LANES], [0; LANES]);
         dispatch!(cpu, _ => for (index, &((signs, slots), word)) in lists.iter().enumerate() {
@@ -123,7 +126,7 @@ impl Segment {
             for (signs, slots) in signs.chunks(LANES).zip(slots.chunks(LANES)) {
                 for ((term, target), (&signs, &slot)) in terms.iter_mut().zip(&mut targets).zip(signs.iter().zip(slots)) {
                     let slot = u32::from(u16::from_le_bytes(slot));
-                    (*term, *target) = (word.term(u32::from_le_bytes(signs)), slot - slot % SECTORS as u32 + word.turn(slot));
+                    (*term, *target) = (word.term(u32::from_le_bytes(signs)), slot - slot % ORIENTATION_BINS as u32 + word.rotation(slot));
                 }
                 for (&term, &target) in terms.iter().zip(&targets).take(signs.len()) {
                     let sum = &mut flat[target as usize & mask];
@@ -135,6 +138,6 @@ impl Segment {
     }
 }
 
-fn slot(place: usize, sector: usize) -> [u8; 2] {
-    ((place * SECTORS + sector % SECTORS) as u16).to_le_bytes()
+fn slot(place: usize, orientation_bin: usize) -> [u8; 2] {
+    ((place * ORIENTATION_BINS + orientation_bin % ORIENTATION_BINS) as u16).to_le_bytes()
 }

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use super::Record;
 use super::segment::{INDEX, MAX_ENTRIES, Segment};
-use crate::describe::asmk::{Frequencies, Probe, Word};
 use crate::error::Result;
 use crate::features::{Kind, Signature};
-use crate::memory;
-use crate::rank::Candidates;
+use crate::index::Candidates;
+use crate::index::asmk::{Frequencies, Probe, Word};
+use crate::runtime::memory;
+use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
-use crate::workers::Workers;
 
 const ENTRIES_PER_CLAIM: usize = 64;
 
@@ -25,6 +25,10 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn empty(words: usize) -> Result<Self> {
+        Self::of(words, Vec::new())
+    }
+
     pub(super) fn of(words: usize, segments: Vec<Arc<Segment>>) -> Result<Self> {
         let mut records =
             memory::with_capacity(segments.iter().map(|segment| segment.records.len()).sum(), INDEX)?;
@@ -101,12 +105,8 @@ impl Candidates for Snapshot {
             .map_err(|error| error.about("against the gallery"))
     }
 
-    fn global(&self, index: usize) -> &[f32] {
-        &self.records[index].global
-    }
-
-    fn code(&self, index: usize) -> &[u8] {
-        &self.records[index].code
+    fn global(&self, index: usize) -> (&[f32], &[u8]) {
+        (&self.records[index].global, &self.records[index].code)
     }
 
     fn identities(&self) -> Cow<'_, [u64]> {
@@ -133,7 +133,7 @@ mod tests {
         let mut rng = ChaCha8Rng::seed_from_u64(key as u64);
         let words: Vec<u16> = (0..WORDS as u16).filter(|_| rng.random_bool(0.2)).collect();
         Signature {
-            sectors: words.iter().map(|_| rng.random_range(0..8)).collect(),
+            orientation_bins: words.iter().map(|_| rng.random_range(0..8)).collect(),
             signs: words.iter().map(|_| rng.random::<u32>() & 0xFFFF).collect(),
             words,
         }
@@ -159,8 +159,8 @@ mod tests {
                 .unwrap();
             next += count;
 
-            let (query, signatures) =
-                (Word::all_of(&signature(-step)), keys.iter().map(|&key| signature(key)).collect::<Vec<_>>());
+            let query = Word::all_of(&signature(-step));
+            let signatures = keys.iter().map(|&key| signature(key)).collect::<Vec<_>>();
             let probe = Probe::new(&query, &Frequencies::new(WORDS, signatures.iter()));
             let table = probe.table(WORDS);
             assert!(snapshot.records.iter().map(|record| record.key).eq(keys.iter().copied()));

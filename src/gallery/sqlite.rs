@@ -9,12 +9,14 @@ use rusqlite::{OptionalExtension, params};
 
 use super::connection::{APPLICATION, Connection, VERSION};
 use super::record::Body;
-use super::{Addition, Item, Provenance, Record, Rows, Setup, Snapshot, Store, View, check_additions, taken};
+use super::{
+    Addition, Files, Item, Provenance, Record, Rows, Setup, Snapshot, Store, View, check_additions, taken,
+};
 use crate::error::{Result, ensure};
 use crate::features::container::Container;
 use crate::features::{Kind, Signature};
-use crate::memory;
-use crate::process::Shared;
+use crate::runtime::memory;
+use crate::runtime::process::Shared;
 
 const SUMMARY: Container = Container { name: "gallery", magic: *b"\x89HZSUMM\n", version: 1 };
 
@@ -54,7 +56,7 @@ impl Sqlite {
             "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}; {TABLES}"
         ))?;
         connection.execute("INSERT INTO clock VALUES (?)", [microseconds()])?;
-        let Setup { settings, codebook, attention } = setup;
+        let Setup { settings, files: Files { codebook, attention } } = setup;
         connection.execute(
             "INSERT INTO setup VALUES (?, ?, ?)",
             params![settings, &codebook[..], &attention[..]],
@@ -69,7 +71,10 @@ impl Sqlite {
                 let blob = row.get_ref(column)?.as_blob().unwrap_or_default();
                 memory::claim(blob.len(), "the gallery's codebook").map(|_claim| Bytes::copy_from_slice(blob))
             };
-            Ok::<_, crate::Error>(Setup { settings: row.get(0)?, codebook: bytes(1)?, attention: bytes(2)? })
+            Ok::<_, crate::Error>(Setup {
+                settings: row.get(0)?,
+                files: Files { codebook: bytes(1)?, attention: bytes(2)? },
+            })
         };
         let ((setup, tick), _) = Connection::read(&path, |connection| {
             let setup =
@@ -84,7 +89,7 @@ impl Sqlite {
         let tick = connection.tick()?;
         // Ticks are microseconds, so no other gallery has had this one, except the 0 at which some begin.
         if tick == 0 || tick != self.checked_tick.load(Relaxed) {
-            let Setup { settings, codebook, attention } = &self.setup;
+            let Setup { settings, files: Files { codebook, attention } } = &self.setup;
             let is_ours = connection.query_one(
                 "SELECT settings = ? AND codebook = ? AND attention = ? FROM setup",
                 params![settings, &codebook[..], &attention[..]],

@@ -9,11 +9,15 @@ use super::{Moments, Pair, Transform};
 /// Points whose spread across their line is below this share of their spread along it are collinear.
 const COLLINEAR: f64 = 1e-3;
 
+/// A family of transforms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Model {
+    /// Rotation, uniform scale and shift.
     Similarity,
+    /// Any linear map, and a shift.
     Affine,
+    /// The perspective view of a plane.
     Homography,
 }
 
@@ -29,7 +33,7 @@ impl Model {
     /// The model through a minimal sample, unless that is degenerate.
     pub(super) fn fit_sample(self, sample: &[Pair]) -> Option<Transform> {
         if let (Self::Homography, &[a, b, c, d]) = (self, sample) {
-            // No three points may be collinear, and a view keeps or reverses the turn of every triangle.
+            // No three points may be collinear, and a view keeps or reverses the winding of every triangle.
             let mut reversed = 0;
             for triangle in [[a, b, c], [a, b, d], [a, c, d], [b, c, d]] {
                 reversed +=
@@ -71,7 +75,7 @@ pub(super) fn affine_through([a, b, c]: [Pair; 3]) -> Option<Transform> {
     Some(Transform::affine(linear, vector(a.to) - linear * vector(a.from)))
 }
 
-/// The turn of a triangle; `None` if its corners are collinear.
+/// The winding of a triangle; `None` if its corners are collinear.
 fn turns_left(corners: [[f32; 2]; 3]) -> Option<bool> {
     let [a, b, c] = corners.map(vector);
     let (twice_area, sides) = ((b - a).perp(&(c - a)), (b - a).norm_squared() + (c - a).norm_squared());

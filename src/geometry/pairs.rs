@@ -3,7 +3,7 @@
 use super::Transform;
 use crate::simd::{Cpu, Isa, dispatch, f32x16, lanes_of, prelude::*};
 
-/// A keypoint's turn may differ from the map's by 27°.
+/// A keypoint's rotation may differ from the map's by 27°.
 const MAX_ANGLE_TANGENT: f32 = 0.5;
 /// A keypoint's growth may differ from the map's by a factor of e^±0.6, which is this in area.
 const MAX_AREA_RATIO: f32 = 3.3;
@@ -14,7 +14,7 @@ pub(crate) struct Pair {
     pub from: [f32; 2],
     pub to: [f32; 2],
     /// How the keypoint's scale and angle change, as a complex factor; 0 where that is unknown.
-    pub turn: [f32; 2],
+    pub rotation: [f32; 2],
     /// Its weight in a least-squares fit.
     pub weight: f32,
 }
@@ -22,7 +22,7 @@ pub(crate) struct Pair {
 impl Pair {
     /// Two bare points.
     pub fn of(from: [f32; 2], to: [f32; 2]) -> Self {
-        Self { from, to, turn: [0.0; 2], weight: 1.0 }
+        Self { from, to, rotation: [0.0; 2], weight: 1.0 }
     }
 }
 
@@ -37,7 +37,7 @@ pub(crate) enum Tolerance {
     Framed(f32),
 }
 
-/// The x and y of `from`, `to` and `turn` of 16 pairs; NaN, which is never an inlier, past the last.
+/// The x and y of `from`, `to` and `rotation` of 16 pairs; NaN, which is never an inlier, past the last.
 type Block = [[f32; 16]; 6];
 
 pub(crate) struct Pairs {
@@ -51,7 +51,7 @@ impl Pairs {
         let mut blocks = vec![[[f32::NAN; 16]; 6]; pairs.len().div_ceil(16)];
         for (index, pair) in pairs.iter().enumerate() {
             for (column, &value) in
-                blocks[index / 16].iter_mut().zip([pair.from, pair.to, pair.turn].as_flattened())
+                blocks[index / 16].iter_mut().zip([pair.from, pair.to, pair.rotation].as_flattened())
             {
                 column[index % 16] = value;
             }

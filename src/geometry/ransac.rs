@@ -12,14 +12,18 @@ use crate::simd::Cpu;
 pub const MAX_PAIRS: usize = 1 << 24;
 const MAX_REFITS: usize = 8;
 
+/// How [`fit`] searches.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct RansacOptions {
+    /// What is fitted.
     pub model: Model,
     /// An inlier's reprojection error is below this.
     pub threshold_px: f32,
     /// The loop stops when a better model is at most 1 − `confidence` likely; 1 runs every trial.
     pub confidence: f64,
+    /// The most samples that are tried.
     pub max_trials: u32,
+    /// The same seed gives the same fit.
     pub seed: u64,
 }
 
@@ -29,12 +33,14 @@ impl Default for RansacOptions {
     }
 }
 
+/// What RANSAC found.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fit {
     /// `None` if no model has more support than the sample that defines it.
     pub transform: Option<Transform>,
     /// Indices of pairs, in rising order.
     pub inliers: Vec<usize>,
+    /// How many samples were tried.
     pub trials: u32,
 }
 

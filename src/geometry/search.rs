@@ -34,7 +34,7 @@ pub(crate) fn search_frames(pairs: &Pairs) -> Vec<(Transform, Vec<usize>)> {
 
     let mut found: Vec<(Transform, Vec<usize>)> = Vec::new();
     let mut most = 0;
-    for (support, seed) in crate::order::sorted_by(&seeds, |&(support, _)| !(support as u32)) {
+    for (support, seed) in crate::runtime::order::sorted_by(&seeds, |&(support, _)| !(support as u32)) {
         if found.len() == REFINED || 2 * support <= most {
             break;
         }
@@ -75,7 +75,7 @@ fn is_plausible(transform: &Transform, sample: &[Pair]) -> bool {
 }
 
 fn proposal(pair: &Pair) -> Transform {
-    let [cos, sin] = pair.turn.map(f64::from);
+    let [cos, sin] = pair.rotation.map(f64::from);
     let linear = Matrix2::new(cos, -sin, sin, cos);
     Transform::affine(linear, vector(pair.to) - linear * vector(pair.from))
 }

@@ -5,6 +5,7 @@ use nalgebra::{Matrix2, Matrix3, Vector2};
 /// What a surface seen 70° off its axis shows.
 const MAX_STRETCH: f64 = 3.0;
 
+/// A homography between two images, which may also be affine or a similarity.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Transform(pub(super) Matrix3<f64>);
 
@@ -33,6 +34,7 @@ impl Transform {
         std::array::from_fn(|index| self.0[(index / 3, index % 3)] / last)
     }
 
+    /// Where a point is mapped to.
     pub fn apply(&self, point: [f32; 2]) -> [f64; 2] {
         let mapped = self.0 * vector(point).push(1.0);
         [mapped.x / mapped.z, mapped.y / mapped.z]

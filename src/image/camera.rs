@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::resize::resize;
 use super::{Budget, Extent, Image, Working};
 use crate::error::{Result, ensure};
+use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
-use crate::workers::Workers;
 
 /// Small enough that noise and a shake of a few pixels do not show.
 const SIZE: Budget = Budget { pixels: 320 * 240, max_enlargement: 1.0 };
@@ -21,6 +21,7 @@ const SAME: f32 = 0.7;
 /// Below this variance, a place has no pattern to correlate.
 const FLAT: f32 = 2.0;
 
+/// The section `[camera]` of the configuration.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct CameraOptions {

@@ -4,9 +4,9 @@ use super::crop::{Crop, MIN_SIDE_PX};
 use super::resize::resize;
 use super::{Extent, Image};
 use crate::error::Result;
-use crate::memory;
+use crate::runtime::memory;
+use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, dispatch};
-use crate::workers::Workers;
 
 pub(crate) struct Colour {
     /// Red, green and blue, in packed rows; none if the image is too small to hold a feature.

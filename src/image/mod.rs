@@ -22,24 +22,32 @@ pub(crate) use working::{Budget, Working};
 
 use crate::error::Result;
 
+/// Where an image's pixels come from.
 #[derive(Clone, Copy, Debug)]
 pub enum Source<'a> {
     /// The bytes of an image file.
     Encoded(&'a [u8]),
+    /// Raw pixels, which are read in place.
     Pixels(Pixels<'a>),
 }
 
 /// A rectangle of whole pixels in the upright image.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Region {
+    /// Its first column.
     pub x: u32,
+    /// Its first row.
     pub y: u32,
+    /// In columns.
     pub width: u32,
+    /// In rows.
     pub height: u32,
 }
 
+/// An image in memory, with how to look at it.
 #[derive(Clone, Copy, Debug)]
 pub struct Image<'a> {
+    /// Its bytes or pixels.
     pub source: Source<'a>,
     /// Clockwise quarter turns that make the image upright, after any EXIF orientation.
     pub quarter_turns: u8,
@@ -74,9 +82,13 @@ impl<'a> From<Source<'a>> for Image<'a> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Extent {
+    /// Its left edge.
     pub x: f32,
+    /// Its top edge.
     pub y: f32,
+    /// In pixels.
     pub width: f32,
+    /// In pixels.
     pub height: f32,
 }
 
@@ -91,6 +103,7 @@ impl Extent {
         [(self.x, self.width), (self.y, self.height)][axis]
     }
 
+    /// The greater of its width and height.
     pub fn longer_side(&self) -> f32 {
         self.width.max(self.height)
     }

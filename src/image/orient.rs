@@ -29,7 +29,7 @@ impl Orientation {
         if self.transpose {
             // A strip of this many stored rows stays in the cache while its columns are read.
             const STRIP: usize = 32;
-            let mut upright = crate::memory::zeroed(pixels.len(), "the pixels")?;
+            let mut upright = crate::runtime::memory::zeroed(pixels.len(), "the pixels")?;
             for (strip, rows) in pixels.chunks(STRIP * height).enumerate() {
                 for (y, line) in upright.chunks_exact_mut(width).enumerate() {
                     for (pixel, row) in line[strip * STRIP..].iter_mut().zip(rows.chunks_exact(height)) {

@@ -17,25 +17,35 @@ pub(super) fn check_size(width: usize, height: usize) -> Result<()> {
     Ok(())
 }
 
+/// The layout of pixels of 8 bits a channel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum PixelFormat {
+    /// Brightness alone.
     #[serde(alias = "GRAY8")]
     Gray8,
+    /// Blue, green and red, as OpenCV has them.
     #[serde(alias = "BGR")]
     Bgr,
+    /// Red, green and blue.
     #[serde(alias = "RGB")]
     Rgb,
+    /// Blue, green, red and opacity.
     #[serde(alias = "BGRA")]
     Bgra,
+    /// Red, green, blue and opacity.
     #[serde(alias = "RGBA")]
     Rgba,
+    /// A plane of Y, and one of interleaved U and V.
     #[serde(alias = "NV12")]
     Nv12,
+    /// A plane of Y, and one of interleaved V and U.
     #[serde(alias = "NV21")]
     Nv21,
+    /// Planes of Y, U and V.
     #[serde(alias = "I420")]
     I420,
+    /// Two pixels in four bytes.
     #[serde(alias = "YUYV")]
     Yuyv,
 }
@@ -151,8 +161,8 @@ impl<'a> Pixels<'a> {
 
     /// The rows of the planes after the first, without their padding.
     pub(crate) fn chroma_rows(&self) -> impl Iterator<Item = &'a [u8]> + use<'a> {
-        let (row, height) =
-            ((self.width.div_ceil(2) - 1) * self.chroma_steps()[0] + 1, self.height.div_ceil(2));
+        let row = (self.width.div_ceil(2) - 1) * self.chroma_steps()[0] + 1;
+        let height = self.height.div_ceil(2);
         let planes = self
             .chroma
             .filter(|_| self.format != PixelFormat::Yuyv)

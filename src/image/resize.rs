@@ -4,8 +4,8 @@ use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer, pixels::U8};
 
 use crate::error::{Result, error};
-use crate::memory;
-use crate::workers::Workers;
+use crate::runtime::memory;
+use crate::runtime::workers::Workers;
 
 /// The pass along the rows is the slow one, so it runs on whichever image has fewer of them.
 pub(super) fn resize(workers: Workers, pixels: &[u8], from: [usize; 2], to: [usize; 2]) -> Result<Vec<u8>> {

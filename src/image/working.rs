@@ -4,9 +4,9 @@ use super::crop::{Crop, MIN_SIDE_PX};
 use super::resize::resize;
 use super::{Extent, Image};
 use crate::error::Result;
-use crate::memory;
+use crate::runtime::memory;
+use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, dispatch};
-use crate::workers::Workers;
 
 /// More gain would raise the last bit of a flat frame into features.
 const MAX_GAIN: u8 = 16;

@@ -13,9 +13,15 @@ use crate::simd::{Codes, Cpu, Isa, Panel, Survey, dispatch, squared_distance};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Search {
+    /// Every pair of descriptors is compared, in SIMD.
     Exhaustive,
+    /// A kd-tree, as DELF uses; it is far slower.
     KdTree,
 }
+
+/// From the packed descriptors of a query and of a gallery image, and their length, to pairs of their rows, among which
+/// are each query row's two nearest.
+pub(crate) type TreeSearch = fn(&[f32], &[f32], usize) -> Result<Vec<(usize, usize)>>;
 
 /// Which nearest neighbours are kept.
 #[derive(Clone, Copy, Debug)]
@@ -68,35 +74,28 @@ pub(crate) struct Euclidean<'a> {
     cpu: Cpu,
     floats: &'a Floats,
     panel: Panel,
+    tree: Option<TreeSearch>,
 }
 
 impl<'a> Euclidean<'a> {
-    pub fn new(cpu: Cpu, floats: &'a Floats, codes: &Codes) -> Self {
-        Self { cpu, floats, panel: Panel::new(cpu, codes.view(0..codes.len())) }
+    pub fn new(cpu: Cpu, floats: &'a Floats, codes: &Codes, tree: Option<TreeSearch>) -> Self {
+        Self { cpu, floats, panel: Panel::new(cpu, codes.view(0..codes.len())), tree }
     }
 
     /// The query and gallery index of each match, in the query's order. Descriptors are of one length.
-    pub fn matches(
-        &self,
-        gallery: &Floats,
-        codes: &Codes,
-        search: Search,
-        filter: Filter,
-    ) -> Result<Vec<[usize; 2]>> {
+    pub fn matches(&self, gallery: &Floats, codes: &Codes, filter: Filter) -> Result<Vec<[usize; 2]>> {
         if self.floats.values.is_empty() || gallery.values.is_empty() {
             return Ok(Vec::new());
         }
         let mut found = vec![Nearest::NONE; self.floats.values.len() / codes.dimensions()];
-        match search {
-            #[cfg(feature = "toolbox")]
-            Search::KdTree => {
-                let rows =
-                    super::kdtree::two_nearest(&self.floats.values, &gallery.values, codes.dimensions())?;
+        match self.tree {
+            Some(search) => {
+                let rows = search(&self.floats.values, &gallery.values, codes.dimensions())?;
                 dispatch!(self.cpu, isa => for (query, row) in rows {
                     found[query].meet(row, self.distance(isa, query, gallery, row, codes.dimensions()));
                 });
             }
-            _ => dispatch!(self.cpu, isa => self.exhaust(isa, gallery, codes, filter, &mut found)),
+            None => dispatch!(self.cpu, isa => self.exhaust(isa, gallery, codes, filter, &mut found)),
         }
         let kept = found.iter().enumerate().filter(|(_, nearest)| nearest.passes(filter));
         Ok(kept.map(|(query, nearest)| [query, nearest.row]).collect())
@@ -197,7 +196,7 @@ mod tests {
     }
 
     #[test]
-    fn both_searches_agree_with_a_naive_one_on_every_instruction_set() {
+    fn the_search_agrees_with_a_naive_one_on_every_instruction_set() {
         let (mut rng, mut matched) = (ChaCha8Rng::seed_from_u64(2), 0);
         for size in 1..=70 {
             for (length, longest) in [(size, 1.0), (40, 1.0), (128, 1.01), (24, 3.0)] {
@@ -207,11 +206,9 @@ mod tests {
                     let expected = naive(Cpu::available()[0], &sides[0], &sides[1], length, filter);
                     matched += expected.len();
                     for cpu in Cpu::available() {
-                        let matcher = Euclidean::new(cpu, &query.0, &query.1);
-                        for search in [Search::Exhaustive, Search::KdTree] {
-                            let found = matcher.matches(&gallery.0, &gallery.1, search, filter).unwrap();
-                            assert_eq!(found, expected, "{cpu:?} {search:?} {filter:?} {size} {length}");
-                        }
+                        let matcher = Euclidean::new(cpu, &query.0, &query.1, None);
+                        let found = matcher.matches(&gallery.0, &gallery.1, filter).unwrap();
+                        assert_eq!(found, expected, "{cpu:?} {filter:?} {size} {length}");
                     }
                 }
             }

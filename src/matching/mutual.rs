@@ -59,7 +59,7 @@ impl Matcher {
         matches
             .iter()
             .for_each(|found| prefetch(bytemuck::bytes_of(&gallery.keypoints[usize::from(found.gallery)])));
-        crate::order::sorted_by(&matches, |found| found.squared_ratio.to_bits())
+        crate::runtime::order::sorted_by(&matches, |found| found.squared_ratio.to_bits())
     }
 }
 

@@ -132,7 +132,7 @@ impl CodesView<'_> {
     }
 }
 
-/// Codes turned on their side, 32 to a block, so that one row meets 32 of them at once.
+/// Transposed codes, 32 to a block, so that one row is compared with 32 of them at once.
 pub(crate) struct Panel {
     pub(super) cpu: Cpu,
     pub(super) len: usize,

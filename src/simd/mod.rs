@@ -7,7 +7,9 @@ mod codes;
 mod floats;
 mod isa;
 mod nearest;
-mod products;
+mod portable;
+#[cfg(feature = "toolbox")]
+pub(crate) mod products;
 mod within;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -16,7 +18,6 @@ pub(crate) use codes::{Codes, CodesView, Panel};
 pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
 pub(crate) use floats::squared_distance;
 pub(crate) use isa::Isa;
-pub(crate) use products::{Block, Line, Sink, WIDTH, Wide, dot};
 pub(crate) use within::Survey;
 
 use crate::error::{Result, error};

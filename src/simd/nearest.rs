@@ -45,8 +45,8 @@ impl Neighbours<'_> {
     pub fn mutual(&self, max_squared_ratio: f32) -> Vec<Mutual> {
         // The 1 added makes a tie at distance 0 as ambiguous as any other tie.
         let distance = |closeness: i16| 1.0 - f32::from(closeness.min(0));
-        let (mut found, mut kept) =
-            (vec![Mutual { lane: 0, row: 0, distance: 0, squared_ratio: 0.0 }; self.panel.len], 0);
+        let mut found = vec![Mutual { lane: 0, row: 0, distance: 0, squared_ratio: 0.0 }; self.panel.len];
+        let mut kept = 0;
         dispatch!(self.panel.cpu, isa => for (block, [first, second, rows]) in self.blocks.iter().enumerate() {
             let mut passing = 0;
             for lane in 0..32 {

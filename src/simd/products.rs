@@ -20,7 +20,7 @@ impl Line {
     }
 }
 
-/// At most [`WIDTH`] vectors turned on their side, so that one row meets all of them at once.
+/// At most [`WIDTH`] transposed vectors, so that one row is multiplied with all of them at once.
 pub(crate) struct Block(Vec<Line>);
 
 impl Block {
@@ -35,8 +35,8 @@ impl Block {
     /// Gives `sink` the index of each packed row, and its products with the block's vectors.
     #[inline(always)]
     pub fn scan<I: Isa>(&self, isa: I, rows: &[f32], sink: &mut impl Sink<I>) {
-        // As many sums as the registers hold.
-        let done = if I::REGISTERS > 16 {
+        // The sums must fit in the registers, which are many only where each holds a whole vector.
+        let done = if size_of::<I::f32s>() == size_of::<f32x16<I>>() {
             self.tiles::<I, 8>(isa, rows, 0, sink)
         } else {
             self.tiles::<I, 2>(isa, rows, 0, sink)

@@ -9,7 +9,6 @@ use super::isa::{Isa, Slab};
 
 impl Isa for Avx512 {
     const GROUP: usize = 4;
-    const REGISTERS: usize = 32;
     type Sums = [__m512i; 2];
 
     #[inline(always)]

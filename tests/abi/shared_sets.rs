@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use hz_rerank::Hit;
-use hz_rerank::evaluate::{Figures, Outcome};
+use hz_rerank::evaluate::{Metrics, Outcome};
 use hz_scenes::{Overlay, overlay};
 use image::imageops::{FilterType, flip_horizontal, resize};
 use image::{ImageFormat, RgbImage};
@@ -16,7 +16,7 @@ fn files(folder: &str) -> Vec<PathBuf> {
 }
 
 /// The figures with verification, which must not lower the mAP of the shortlist alone.
-fn figures(gallery: &str, queries: &str) -> Figures {
+fn figures(gallery: &str, queries: &str) -> Metrics {
     let (gallery, queries) = (files(gallery), files(queries));
     let (handle, class) =
         (Handle::new(""), |path: &PathBuf| path.parent().unwrap().file_name().unwrap().to_owned());
@@ -42,7 +42,7 @@ fn figures(gallery: &str, queries: &str) -> Figures {
                     LINE,
                 )
             });
-        Figures::of(&outcomes.collect::<Vec<_>>())
+        Metrics::of(&outcomes.collect::<Vec<_>>())
     });
     println!("{verified:?}, from a mAP of {}", plain.map);
     assert!(verified.map >= plain.map);

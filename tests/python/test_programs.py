@@ -161,3 +161,7 @@ def test_a_users_codebook_is_reproducible_works_and_does_not_mix_with_another(hz
             Handle().rerank(features, gallery)
     assert "needs 2000" in run(hz, "codebook", folders[0] / "scene-01", "--out", first, status=1).stderr
     assert first.read_bytes() == second.read_bytes()
+
+
+def test_a_caller_of_the_released_header_works_even_with_shorter_structs(target, scenes):
+    run(target / "c/released_header", scenes / "gallery/scene-01/picture.jpg")

@@ -8,8 +8,8 @@ use std::path::Path;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
-use hz_rerank::evaluate::{Figures, Outcome};
-use hz_rerank::{Engine, VERIFIED_ABOVE};
+use hz_rerank::VERIFIED_ABOVE;
+use hz_rerank::evaluate::{Metrics, Outcome};
 use hz_train::{Corpus, Recipe, Sample, train};
 
 const ALONE: &str = "softmax sphereface cosface adacos p2sgrad adaptiveface contrastive triplet n-pair listwise-ap hdml multi-label matching prototypical maml";
@@ -40,14 +40,15 @@ fn rows(
     first: &str,
     recipes: impl IntoIterator<Item = String>,
 ) -> Result<Vec<u8>> {
-    let (keys, mut head) = (config.parse()?, Vec::new());
+    let (keys, mut head) = (hz_rerank::Config::overrides_in(config)?, Vec::new());
     let [corpus, asked] = [(gallery, first), (queries, "")]
         .map(|(samples, own)| Corpus::extract(samples, &recipe(own)?, &keys, || {}));
     let (corpus, asked) = (corpus?, asked?);
     for own in recipes {
         let start = Instant::now();
         head = train(&corpus, &recipe(&own)?, None, &|_| {})?.file;
-        let (seconds, engine) = (start.elapsed().as_secs_f64(), Engine::of_head(head.clone(), keys.clone())?);
+        let (seconds, engine) =
+            (start.elapsed().as_secs_f64(), hz_rerank::Toolbox::engine_of_head(head.clone(), keys.clone())?);
         let rankings = engine.rerank(&asked.embedded(&engine)?, &corpus.embedded(&engine)?, gallery.len())?;
         let judge = |(query, hits): (&Sample, Vec<_>)| {
             let is_right = |index: usize| gallery[index].labels == query.labels;
@@ -58,8 +59,8 @@ fn rows(
                 VERIFIED_ABOVE,
             )
         };
-        let Figures { map, rank1, accuracy, false_alarm_rate, .. } =
-            Figures::of(&queries.iter().zip(rankings).map(judge).collect::<Vec<_>>());
+        let Metrics { map, rank1, accuracy, false_alarm_rate, .. } =
+            Metrics::of(&queries.iter().zip(rankings).map(judge).collect::<Vec<_>>());
         let [map, rank1, accuracy] = [map, rank1, accuracy].map(|rate| 100.0 * rate);
         println!(
             "| {config} {own} | {map:.1} | {rank1:.1} | {accuracy:.1} | {false_alarm_rate:.2} | {seconds:.0} |"

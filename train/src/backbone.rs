@@ -1,6 +1,6 @@
 //! The last stage of a ResNet, while it is trained. Its batch norms are folded in, and so stay as they are.
 
-use hz_rerank::head::{BACKBONE, Block, Parameters, Start, Step, Tensor};
+use hz_rerank::toolbox::head::{BACKBONE, Block, Parameters, Start, Step, Tensor};
 use ndarray::{Array3, Axis};
 
 use crate::store::Store;
@@ -14,8 +14,8 @@ impl Stage {
         for Step { name, convolution, .. } in
             blocks.iter().flat_map(|block| block.shortcut.iter().chain(&block.steps))
         {
-            let (kernel, outputs) =
-                (convolution.kernel.view().permuted_axes([2, 3, 1, 0]), convolution.bias.len());
+            let kernel = convolution.kernel.view().permuted_axes([2, 3, 1, 0]);
+            let outputs = convolution.bias.len();
             let kernel = kernel.to_shape((1, kernel.len() / outputs, outputs)).expect("the size is the same");
             for (part, values) in [
                 ("weight", kernel.view()),
@@ -45,10 +45,11 @@ fn convolve(
     map: &Tracked,
     Step { name, convolution, stride }: &Step,
 ) -> hz_rerank::Result<Tracked> {
-    let ([rows, columns, channels], (outputs, _, side, _), stride) =
-        (map.dims(), convolution.kernel.dim(), *stride as usize);
-    let ([height, width], mut cells) =
-        ([rows, columns].map(|length| length.div_ceil(stride)), map.reshape([1, rows * columns, channels]));
+    let [rows, columns, channels] = map.dims();
+    let (outputs, _, side, _) = convolution.kernel.dim();
+    let stride = *stride as usize;
+    let [height, width] = [rows, columns].map(|length| length.div_ceil(stride));
+    let mut cells = map.reshape([1, rows * columns, channels]);
     if side > 1 || stride > 1 {
         // The cell after the last is the padding.
         let source = |(y, x, down, across): (usize, usize, usize, usize)| {

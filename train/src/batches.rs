@@ -1,7 +1,7 @@
 //! Which images are held out, and which make each batch.
 
 use anyhow::{Result, ensure};
-use hz_rerank::head::Tensor;
+use hz_rerank::toolbox::head::Tensor;
 use ndarray::{Array3, Axis};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
@@ -85,9 +85,10 @@ impl Split {
                 .flat_map(|class| draw(&self.classes[class], recipe.images_per_class, rng))
                 .collect();
         };
-        let (mut batch, usable) = (Vec::<usize>::new(), |images: &[usize]| {
+        let mut batch = Vec::<usize>::new();
+        let usable = |images: &[usize]| {
             images.iter().copied().filter(|image| !self.held_out.contains(image)).collect::<Vec<_>>()
-        });
+        };
         for run in 0..recipe.classes_per_batch {
             // Every other anchor is a hard negative of the one before.
             let rivals = if run % 2 == 1 {
@@ -139,7 +140,7 @@ pub fn remember(
     store: &Store,
     batch: &[usize],
     embeddings: &Tracked,
-    cosines: &Tracked,
+    cosines: impl FnOnce() -> Tracked,
 ) {
     let kept = |name, rows, columns| {
         store.peek(name).map_or(Array3::zeros((1, rows, columns)), |kept| kept.values())
@@ -153,7 +154,7 @@ pub fn remember(
     }
     if recipe.uses(Loss::Adaptiveface) {
         let mut ease = kept(EASE, 1, corpus.images.len());
-        for (&image, cosines) in batch.iter().zip(cosines.values().rows()) {
+        for (&image, cosines) in batch.iter().zip(cosines().values().rows()) {
             let own = cosines[corpus.images[image].class];
             let is_right = cosines.iter().all(|&other| other <= own);
             ease[(0, 0, image)] = if is_right { (ease[(0, 0, image)] + 0.2).min(0.8) } else { 0.0 };
@@ -166,11 +167,9 @@ pub fn remember(
 pub fn erased(recipe: &Recipe, images: usize, rng: &mut ChaCha8Rng) -> Tracked {
     let mut logits = Array3::zeros((images, 1, recipe.grid * recipe.grid));
     for mut row in logits.rows_mut() {
-        let (is_erased, [x, y], [across, down]) = (
-            rng.random_bool(recipe.erasing),
-            rng.random::<[f32; 2]>(),
-            [(); 2].map(|()| rng.random_range(0.1..0.35)),
-        );
+        let is_erased = rng.random_bool(recipe.erasing);
+        let [x, y] = rng.random::<[f32; 2]>();
+        let [across, down] = [(); 2].map(|()| rng.random_range(0.1..0.35));
         for (logit, [u, v]) in row.iter_mut().zip(recipe.architecture().centres()) {
             *logit = if is_erased && (u - x).abs() < across && (v - y).abs() < down { -30.0 } else { 0.0 };
         }

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use hz_rerank::head::{HeadKind, Plain, Tensor};
-use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Profile, number_labels};
+use hz_rerank::toolbox::head::{HeadKind, Plain, Tensor};
+use hz_rerank::toolbox::number_labels;
+use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Overrides, Profile};
 use ndarray::{Array1, Array3};
 use toml::Table;
 
@@ -61,27 +62,28 @@ pub struct Corpus {
 }
 
 /// The keys of the engine that extracts for training, and those that the head brings.
-fn keys_of(recipe: &Recipe, given: &Table) -> Result<[Table; 2]> {
-    let mut keys: Table = BACKBONE.parse()?;
+fn keys_of(recipe: &Recipe, given: &Overrides) -> Result<(Overrides, Table)> {
     ensure!(
-        ["head", "pooling", "summary"].iter().all(|key| !given.contains_key(*key)),
+        ["head", "pooling", "summary"].iter().all(|key| !given.sets(key)),
         "head, [pooling] and [summary] do not apply to training"
     );
-    Config::overlay(&mut keys, given.clone());
-    let profile = Config::from_table(keys.clone())?.profile;
+    let keys = Config::overrides_in(BACKBONE)?.then(given.clone());
+    let profile = Config::with(keys.clone())?.profile;
     ensure!(profile.runs_network(), "a head needs the profile hybrid or delg");
-    let mut brought = keys.clone();
+    let is_delg = profile == Profile::Delg || recipe.kind == HeadKind::Delf;
+    let of_profile =
+        Config::overrides_in(if is_delg { "profile = 'delg'\nnetwork.global_scales = [1]" } else { "" })?;
+    let mut brought = Table::try_from(keys.clone().then(of_profile))?;
     brought.retain(|key, _| ["profile", "extract", "dense", "network", "onnx"].contains(&key));
-    if profile == Profile::Delg || recipe.kind == HeadKind::Delf {
-        Config::overlay(&mut brought, "profile = 'delg'\nnetwork.global_scales = [1]".parse()?);
-    }
     if let Some(network) = brought.get_mut("network").and_then(toml::Value::as_table_mut) {
         network.remove("cache_dir");
     }
     // Any pooling but the default asks for a transformer's patches.
     let layers = 1 + usize::from(recipe.tune_epochs > 0);
-    Config::overlay(&mut keys, format!("profile = 'hybrid'\nnetwork = {{ scales = [1], global_scales = [] }}\npooling = {{ methods = ['spoc'], layers = {layers} }}").parse()?);
-    Ok([keys, brought])
+    let for_maps = format!(
+        "profile = 'hybrid'\nnetwork = {{ scales = [1], global_scales = [] }}\npooling = {{ methods = ['spoc'], layers = {layers} }}"
+    );
+    Ok((keys.then(Config::overrides_in(&for_maps)?), brought))
 }
 
 impl Corpus {
@@ -89,7 +91,7 @@ impl Corpus {
     pub fn extract(
         samples: &[Sample],
         recipe: &Recipe,
-        keys: &Table,
+        keys: &Overrides,
         progress: impl Fn() + Sync,
     ) -> Result<Self> {
         recipe.check()?;
@@ -99,8 +101,8 @@ impl Corpus {
             "{} images are past the limit of {limit}; train on a part of them",
             samples.len()
         );
-        let [own, mut brought] = keys_of(recipe, keys)?;
-        let (engine, architecture) = (Engine::new(Config::from_table(own)?)?, recipe.architecture());
+        let (own, mut brought) = keys_of(recipe, keys)?;
+        let (engine, architecture) = (Engine::new(Config::with(own)?)?, recipe.architecture());
         let model = engine.config().network.model.to_str().context("network.model is not UTF-8")?;
         brought["network"]
             .as_table_mut()
@@ -112,7 +114,7 @@ impl Corpus {
             .as_ref()
             .map(|head| teach(head, keys, &entries, recipe.grid, &progress).context("the teacher"))
             .transpose()?;
-        let extracted = engine.extract_with_maps(&entries, &progress, |features, maps| {
+        let extracted = engine.toolbox().extract_with_maps(&entries, &progress, |features, maps| {
             let tiles = maps.last().map(|map| architecture.tiles(&Plain::from(map.clone())));
             Ok(tiles.map(|tiles| (Arc::new(features), tiles, (maps.len() > 1).then(|| maps[0].clone()))))
         })?;
@@ -232,30 +234,28 @@ impl Corpus {
     pub fn embedded(&self, engine: &Engine) -> Result<Vec<Entry<'static>>> {
         self.images
             .iter()
-            .map(|image| Ok(Entry::Features(engine.embedded(&image.features, &image.tiles)?)))
+            .map(|image| Ok(Entry::Features(engine.toolbox().embedded(&image.features, &image.tiles)?)))
             .collect()
     }
 }
 
 fn teach(
     head: &std::path::Path,
-    given: &Table,
+    given: &Overrides,
     entries: &[Entry],
     grid: usize,
     progress: &(impl Fn() + Sync),
 ) -> Result<Vec<Option<[Array1<f32>; 3]>>> {
+    head.to_str().context("its path is not UTF-8")?;
     // It has a backbone of its own, so it takes only what belongs to this machine.
-    let own = Config::from_table(given.clone())?;
-    let mut config = Config::from_table(Table::from_iter([(
-        "head".into(),
-        head.to_str().context("its path is not UTF-8")?.into(),
-    )]))?;
+    let own = Config::with(given.clone())?;
+    let mut config = Config::with((&Config { head: Some(head.into()), ..Config::default() }).into())?;
     (config.threads, config.network.cache_dir) = (own.threads, own.network.cache_dir);
     let engine = Engine::new(config)?;
-    let head = engine.head().context("it has no head")?;
+    let head = engine.toolbox().head().context("it has no head")?;
     let theirs = head.description.architecture.grid;
     ensure!(theirs == grid, "it has a grid of {theirs}; set grid = {theirs}");
-    Ok(engine.extract_with_maps(entries, progress, |_, maps| {
+    Ok(engine.toolbox().extract_with_maps(entries, progress, |_, maps| {
         let applied = maps.last().map(|map| head.apply(&head.tiles(map.view()))).transpose()?;
         let flat = |values: Plain| values.0.into_iter().collect();
         Ok(applied.map(|(pooled, embedding)| {

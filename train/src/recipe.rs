@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hz_rerank::head::{Architecture, HeadKind};
+use hz_rerank::toolbox::head::{Architecture, HeadKind};
 use serde::{Deserialize, Serialize};
 
 /// `docs/training.md` gives each one's formula and source.
@@ -69,7 +69,7 @@ pub struct Recipe {
     pub smoothing: f64,
     /// The deviation of the window over the image's centre, as a share of its side; 0 is no window. By default it is chosen.
     pub window: Option<f64>,
-    /// The share of held-out pairs of one object that are to pass the head's line.
+    /// The share of held-out pairs of one object that are to pass the head's threshold.
     pub recall: f64,
     /// A head to distil.
     pub teacher: Option<PathBuf>,

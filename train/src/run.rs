@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use candle_core::{DType, Var};
-use hz_rerank::head::{self, BACKBONE, Description, Head, Parameters, Tensor, Tensors};
+use hz_rerank::toolbox::head::{self, BACKBONE, Description, Head, Parameters, Tensor, Tensors};
 use hz_rerank::{FileKind, NewFile};
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -66,7 +66,8 @@ pub struct Trained {
     pub map: f64,
     pub window: f64,
     /// The cosine from which the head agrees.
-    pub line: f32,
+    #[serde(rename = "line")]
+    pub threshold: f32,
 }
 
 /// All of a checkpoint but its tensors.
@@ -80,7 +81,8 @@ struct Progress {
     best_epoch: usize,
     best_score: f64,
     map: f64,
-    line: f32,
+    #[serde(rename = "line")]
+    threshold: f32,
 }
 
 struct Trainer<'a> {
@@ -114,10 +116,10 @@ pub fn train(
             }
             checkpoint.into_iter().try_for_each(|path| trainer.save(path))?;
         }
-        let (Progress { best_epoch, map, window, line, .. }, backbone) = (trainer.progress, corpus.engine.backbone_hash()?);
-        let description = Description { backbone, line, architecture: recipe.architecture(), config: corpus.brought.clone() };
+        let (Progress { best_epoch, map, window, threshold, .. }, backbone) = (trainer.progress, corpus.engine.toolbox().backbone_hash()?);
+        let description = Description { backbone, threshold, architecture: recipe.architecture(), config: corpus.brought.clone() };
         let file = Head::file_of(&description, &trainer.best)?;
-        Ok(Trained { file, images: corpus.images.len(), classes: corpus.classes(), held_out: trainer.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect(), epochs, best_epoch, map, window, line })
+        Ok(Trained { file, images: corpus.images.len(), classes: corpus.classes(), held_out: trainer.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect(), epochs, best_epoch, map, window, threshold })
     })
 }
 
@@ -186,17 +188,16 @@ impl<'a> Trainer<'a> {
             if done == recipe.epochs {
                 self.store.restore(&self.best);
             }
-            self.stage = Some(Stage::new(self.corpus.engine.last_stage()?, &self.store));
+            self.stage = Some(Stage::new(self.corpus.engine.toolbox().last_stage()?, &self.store));
         }
         let mut rng = ChaCha8Rng::seed_from_u64(u64::from(recipe.seed) << 32 | (done + 1) as u64);
-        let (steps, mut loss) = (
-            self.split
-                .training()
-                .len()
-                .div_ceil(recipe.classes_per_batch * recipe.images_per_class)
-                .max(MIN_STEPS),
-            0.0,
-        );
+        let steps = self
+            .split
+            .training()
+            .len()
+            .div_ceil(recipe.classes_per_batch * recipe.images_per_class)
+            .max(MIN_STEPS);
+        let mut loss = 0.0;
         for step in 0..steps {
             let time = (done - phase.start) as f64 + (step + 1) as f64 / steps as f64;
             let share = (time / recipe.warm_up_epochs)
@@ -240,9 +241,9 @@ impl<'a> Trainer<'a> {
         let mut validation =
             Validation::new(self.corpus, &self.split, &start::embeddings(architecture, &own, &branches)?);
         if validation.score() > self.progress.best_score {
-            let Progress { epoch, best_epoch, best_score, map, line, .. } = &mut self.progress;
-            (*best_epoch, *best_score, *map, *line) =
-                (*epoch, validation.score(), validation.map, validation.line(self.recipe.recall));
+            let Progress { epoch, best_epoch, best_score, map, threshold, .. } = &mut self.progress;
+            (*best_epoch, *best_score, *map, *threshold) =
+                (*epoch, validation.score(), validation.map, validation.threshold(self.recipe.recall));
             self.best = self.store.tensors(|name| !name.starts_with(PRIVATE));
         }
         Ok(validation)
@@ -261,11 +262,11 @@ impl<'a> Trainer<'a> {
         }
         let pooled =
             architecture.pool(&Learning(store), &tiles, Some(batches::erased(recipe, images.len(), rng)))?;
-        let (embedded, truth) =
-            (architecture.embed(&Learning(store), &pooled.branches)?, self.truth(&images));
+        let embedded = architecture.embed(&Learning(store), &pooled.branches)?;
+        let truth = self.truth(&images);
         let batch = Batch { recipe, store, truth: &truth, pooled, embedded };
         let loss = batch.total();
-        batches::remember(corpus, recipe, store, &images, &batch.unit(), &batch.cosines());
+        batches::remember(corpus, recipe, store, &images, &batch.unit(), || batch.cosines());
         let all = loss.0.backward()?;
         let mut gradients = store.gradients(&all);
         // A whole batch's activations would not fit, so the stage runs again for each image, with the gradient of its tiles.

@@ -3,8 +3,8 @@
 //! From random weights, a head learns the backgrounds that a class's photos share, and ranks new photos far worse.
 
 use anyhow::Result;
-use hz_rerank::head::{Architecture, HeadKind, Parameters, Pooled, Tensor, WORDS};
-use hz_rerank::{Pca, PcaOptions, Rows};
+use hz_rerank::toolbox::head::{Architecture, HeadKind, Parameters, Pooled, Tensor, WORDS};
+use hz_rerank::{Pca, PcaOptions};
 use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
@@ -61,8 +61,8 @@ fn set(store: &Store, name: &str, matrix: ArrayView2<f32>) {
 
 /// A store whose head has its window and its whitening, with the window's width.
 pub fn fitted(corpus: &Corpus, split: &Split, recipe: &Recipe) -> Result<(Store, f64)> {
-    let (shared, architecture) =
-        (Store::new(recipe.seed.into(), candle_core::DType::F32), recipe.architecture());
+    let shared = Store::new(recipe.seed.into(), candle_core::DType::F32);
+    let architecture = recipe.architecture();
     fit_cells(corpus, split, recipe, &shared)?;
     let (images, pairs) = pairs(corpus, split);
     let tried = recipe.window.map_or(WINDOWS.to_vec(), |window| vec![window]).into_par_iter().map(|window| {
@@ -154,14 +154,7 @@ fn fit_cells(corpus: &Corpus, split: &Split, recipe: &Recipe, store: &Store) -> 
     set(store, "reduce", pca.matrix().t());
     if recipe.kind == HeadKind::Netvlad {
         let reduced = pca.apply(cells, true)?;
-        set(
-            store,
-            "words",
-            corpus
-                .engine
-                .fit_kmeans(Rows::new(reduced.as_slice().unwrap_or_default(), reduced.ncols())?, WORDS[0])?
-                .view(),
-        );
+        set(store, "words", corpus.engine.toolbox().fit_kmeans(reduced.view(), WORDS[0])?.view());
     }
     Ok(())
 }

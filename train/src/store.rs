@@ -5,7 +5,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use candle_core::backprop::GradStore;
 use candle_core::{DType, Var};
-use hz_rerank::head::{Parameters, Start, Tensor, Tensors};
+use hz_rerank::toolbox::head::{Parameters, Start, Tensor, Tensors};
 use ndarray::Array3;
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -53,10 +53,9 @@ impl Store {
 
     pub fn weight(&self, name: &str, rows: usize, columns: usize, start: Start) -> Tracked {
         if self.peek(name).is_none() {
-            let (mut rng, reach) = (
-                ChaCha8Rng::seed_from_u64(XxHash3_64::oneshot_with_seed(self.seed, name.as_bytes())),
-                (3.0 / rows as f32).sqrt(),
-            );
+            let mut rng =
+                ChaCha8Rng::seed_from_u64(XxHash3_64::oneshot_with_seed(self.seed, name.as_bytes()));
+            let reach = (3.0 / rows as f32).sqrt();
             let value = |(_, row, column)| match start {
                 Start::Value(value) => value,
                 Start::Random => rng.random_range(-reach..reach),

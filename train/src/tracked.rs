@@ -3,7 +3,7 @@
 use std::ops::{Add, Div, Mul, Sub};
 
 use candle_core::{DType, Device};
-use hz_rerank::head::Tensor;
+use hz_rerank::toolbox::head::Tensor;
 use ndarray::{Array3, ArrayD, ArrayRef, Dimension};
 
 /// A tensor that remembers how it was made, for its gradient.

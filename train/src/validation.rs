@@ -1,5 +1,6 @@
 //! How well embeddings find, for each held-out image, its object among the others.
 
+use hz_rerank::evaluate::average_precision;
 use ndarray::{Array2, Axis};
 
 use crate::batches::Split;
@@ -28,20 +29,9 @@ impl Validation {
                 .filter_map(|(&other, &cosine)| Some((cosine, corpus.are_alike(query, other)?)))
                 .collect();
             known.sort_by(|a, b| b.0.total_cmp(&a.0));
-            let (ranks, own): (Vec<_>, Vec<_>) = known
-                .iter()
-                .enumerate()
-                .filter(|(_, pair)| pair.1)
-                .map(|(rank, pair)| (rank, pair.0))
-                .unzip();
+            let own: Vec<_> = known.iter().filter(|pair| pair.1).map(|pair| pair.0).collect();
             let negative = known.iter().find(|pair| !pair.1).map_or(0.0, |pair| pair.0);
-            all.map += share
-                * ranks
-                    .iter()
-                    .enumerate()
-                    .map(|(found, rank)| (found + 1) as f64 / (rank + 1) as f64)
-                    .sum::<f64>()
-                / own.len() as f64;
+            all.map += share * average_precision(known.iter().map(|pair| pair.1), own.len());
             all.lead += share * f64::from(own.iter().sum::<f32>() / own.len() as f32 - negative);
             all.positives.extend(own);
             all.nearest_negatives.push(negative);
@@ -56,13 +46,13 @@ impl Validation {
 
     /// The cosine that the share `recall` of the positive pairs reach. Where a few pairs are all that there is, they
     /// say little of the next, so it is no higher than halfway between theirs and the usual nearest negative's.
-    pub fn line(&mut self, recall: f64) -> f32 {
+    pub fn threshold(&mut self, recall: f64) -> f32 {
         let quantile = |values: &mut [f32], share: f64| {
             *values.select_nth_unstable_by(((values.len() - 1) as f64 * share) as usize, f32::total_cmp).1
         };
-        let (line, negative) =
-            (quantile(&mut self.positives, 1.0 - recall), quantile(&mut self.nearest_negatives, 0.5));
+        let threshold = quantile(&mut self.positives, 1.0 - recall);
+        let negative = quantile(&mut self.nearest_negatives, 0.5);
         let doubt = 0.5 / (1.0 + self.positives.len() as f32 / 50.0);
-        line - doubt * (line - negative).max(0.0)
+        threshold - doubt * (threshold - negative).max(0.0)
     }
 }

@@ -1,59 +1,22 @@
 //! The retrieval test, in which an image's class says what is right.
 
-use std::fmt::{self, Display};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use hz_rerank::evaluate::{Curve, Figures, Outcome, Point};
+use hz_rerank::evaluate::{Curve, Metrics, Outcome};
 use hz_rerank::image::Role;
 use hz_rerank::{Entry, Found, Hit, Scrutiny, VERIFIED_ABOVE};
-use serde::Serialize;
 
 use super::folder::Inputs;
 use super::report::{MAX_PLOTTED_RATE, Page};
+use super::results::{Judged, Ranked, Report, Seconds};
 use super::top::Top;
 use super::{Args, SHOWN};
 use crate::galleries::Source;
 use crate::output::{Output, SomeFailed, complain};
 use crate::settings::Settings;
 use crate::{folders, galleries, labels, progress};
-
-#[derive(Serialize)]
-pub struct Report {
-    pub gallery: usize,
-    #[serde(flatten)]
-    pub figures: Figures,
-    /// Of the ranking by shortlist scores alone.
-    before_verification: Ranked,
-    /// At the rate of false alarms that the user named.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    at_false_alarms: Option<Point>,
-    seconds: Seconds,
-}
-
-#[derive(Serialize)]
-struct Ranked {
-    top1: usize,
-    rank1: f64,
-    map: f64,
-}
-
-#[derive(Serialize)]
-struct Seconds {
-    extraction: f64,
-    shortlist: f64,
-    verification: f64,
-}
-
-/// One query, with its best results.
-pub struct Judged<'a> {
-    pub path: &'a Path,
-    pub features: &'a Entry<'a>,
-    pub class: Option<Vec<u8>>,
-    pub outcome: Outcome,
-    pub shown: &'a [Found],
-}
 
 /// How a query of a class fared in its whole ranking, and in that by shortlist scores alone.
 pub fn judge(found: &[Found], class: Option<&[u8]>, curve: Option<&mut Curve>) -> [Outcome; 2] {
@@ -132,10 +95,10 @@ pub fn run(
     // The stages of different queries run side by side, so they share the elapsed time by their work.
     let [shortlist, verification] = engine.time_spent().map(|time| time.as_secs_f64());
     let share = ranking.as_secs_f64() / (shortlist + verification).max(f64::MIN_POSITIVE);
-    let Figures { top1, rank1, map, .. } = Figures::of(&before);
+    let Metrics { top1, rank1, map, .. } = Metrics::of(&before);
     let report = Report {
         gallery: items.len(),
-        figures: Figures::of(&outcomes),
+        metrics: Metrics::of(&outcomes),
         before_verification: Ranked { top1, rank1, map },
         at_false_alarms: args.false_alarms.map(|rate| curve.meeting(&[rate])[0]),
         seconds: Seconds {
@@ -147,30 +110,4 @@ pub fn run(
     page.into_iter().try_for_each(|page| page.finish(&report, &curve))?;
     top.into_iter().try_for_each(Top::finish)?;
     output.print(&report, &report)
-}
-
-impl Display for Report {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { gallery, figures, before_verification: before, at_false_alarms, seconds } = self;
-        let Figures { queries, top1, accepted, false_alarms, false_alarm_rate, .. } = figures;
-        let [rank1, map, accuracy, rank1_before, map_before] =
-            [figures.rank1, figures.map, figures.accuracy, before.rank1, before.map].map(|rate| 100.0 * rate);
-        writeln!(out, "images        {gallery} in the gallery, {queries} queries")?;
-        writeln!(out, "Rank-1        {rank1:.2} % ({top1}); {rank1_before:.2} % before verification")?;
-        writeln!(out, "mAP           {map:.2} %; {map_before:.2} % before verification")?;
-        writeln!(out, "accuracy      {accuracy:.2} % ({accepted} accepted above {VERIFIED_ABOVE})")?;
-        writeln!(out, "false alarms  {false_alarm_rate:.3} a query ({false_alarms})")?;
-        if let Some(Point { threshold, accuracy, false_alarm_rate }) = at_false_alarms {
-            let accuracy = 100.0 * accuracy;
-            writeln!(
-                out,
-                "threshold     above {threshold}: accuracy {accuracy:.2} %, {false_alarm_rate:.3} false alarms a query"
-            )?;
-        }
-        let Seconds { extraction, shortlist, verification } = seconds;
-        write!(
-            out,
-            "seconds       extraction {extraction:.2}, shortlist {shortlist:.2}, verification {verification:.2}"
-        )
-    }
 }

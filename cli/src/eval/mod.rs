@@ -3,6 +3,7 @@
 mod classes;
 mod folder;
 mod report;
+mod results;
 mod revisited;
 mod top;
 

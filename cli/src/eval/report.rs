@@ -10,8 +10,8 @@ use hz_rerank::evaluate::{Curve, Outcome, Point};
 use hz_rerank::{Entry, Found, Gallery, VERIFIED_ABOVE};
 use serde::Serialize;
 
-use super::classes::{Judged, Report};
 use super::folder::{Folder, Inputs};
+use super::results::{Judged, Report};
 use crate::folders::path_of;
 use crate::output::Name;
 
@@ -99,13 +99,13 @@ impl Page {
                 let written = self.write(&image.or_else(|_| engine.thumbnail(&features, SIDE_PX))?)?;
                 self.images.insert(item.id.clone(), written);
             }
-            let (pair, (number, other)) =
-                (engine.verify_pair(query.features, &features)?, self.images[&item.id]);
+            let pair = engine.verify_pair(query.features, &features)?;
+            let (number, other) = self.images[&item.id];
             let (windows, label) = ([window, other], Name::new(item.label.as_deref().unwrap_or_default()));
             let (lines, outlines) = (draw::inlier_lines(&pair, windows), draw::outlines(&pair, windows));
             drawings.push(Drawing { sizes: windows.map(|window| window.size), lines, outlines });
-            let (is_right, is_verified) =
-                (item.label.is_some() && item.label == query.class, hit.is_verified());
+            let is_right = item.label.is_some() && item.label == query.class;
+            let is_verified = hit.is_verified();
             results.push(Shown {
                 number,
                 id: Name::new(&item.id),
@@ -121,10 +121,8 @@ impl Page {
             format!("matches/{number}.js"),
             format!("drawings[{number}] = {};\n", serde_json::to_string(&drawings)?),
         )?;
-        let (name, class) = (
-            Name::of(query.path.strip_prefix(query_dir)?),
-            Name::new(query.class.as_deref().unwrap_or_default()),
-        );
+        let name = Name::of(query.path.strip_prefix(query_dir)?);
+        let class = Name::new(query.class.as_deref().unwrap_or_default());
         self.queries.push(Query { number, name, class, outcome: query.outcome, results });
         Ok(())
     }
@@ -144,8 +142,8 @@ impl Page {
         points.dedup();
         let line = Point {
             threshold: VERIFIED_ABOVE,
-            accuracy: report.figures.accuracy,
-            false_alarm_rate: report.figures.false_alarm_rate,
+            accuracy: report.metrics.accuracy,
+            false_alarm_rate: report.metrics.false_alarm_rate,
         };
         let html = Html {
             report,

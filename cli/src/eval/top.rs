@@ -5,8 +5,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::classes::Judged;
 use super::folder::{Folder, Inputs};
+use super::results::Judged;
 use crate::folders::path_of;
 use crate::output::Name;
 

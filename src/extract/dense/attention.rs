@@ -13,7 +13,9 @@ pub struct Attention {
 
 /// One value for each cell.
 pub struct Attended {
+    /// Before the softplus.
     pub scores: Array2<f32>,
+    /// After it; features are chosen by these.
     pub weights: Array2<f32>,
 }
 

@@ -5,24 +5,31 @@ use ndarray::{Array3, ArrayView3, CowArray, Ix3, ShapeBuilder};
 
 use crate::error::{Result, ensure};
 use crate::features::check_finite;
-use crate::memory;
+use crate::runtime::memory;
 
 /// The most values in one map. ResNet-50's third stage has 2²⁴ for an image of 2048 × 2048.
 pub const MAX_MAP_VALUES: usize = 1 << 28;
 const MAX_CHANNELS: usize = 1 << 16;
 
+/// The values of a feature map, in the type that the network gave.
 #[derive(Clone, Copy, Debug)]
 pub enum Values<'a> {
+    /// Single precision.
     F32(&'a [f32]),
+    /// IEEE half precision.
     F16(&'a [f16]),
+    /// Signed quantised values.
     I8(&'a [i8], Quantisation),
+    /// Unsigned quantised values.
     U8(&'a [u8], Quantisation),
 }
 
 /// An integer q stands for `scale` · (q − `zero_point`).
 #[derive(Clone, Copy, Debug)]
 pub struct Quantisation {
+    /// The real size of one step.
     pub scale: f32,
+    /// The integer that stands for 0.
     pub zero_point: i32,
 }
 
@@ -60,8 +67,9 @@ impl MapLayout {
 
     /// Every value as a float, with the channels of a cell side by side.
     fn gather<T: Copy>(&self, values: &[T], real: impl Fn(T) -> f32) -> Result<Array3<f32>> {
-        let (span, [rows, columns, channels], [down, across, deeper]) =
-            (self.span()?, self.shape, self.strides);
+        let span = self.span()?;
+        let [rows, columns, channels] = self.shape;
+        let [down, across, deeper] = self.strides;
         ensure!(values.len() >= span, Argument, "the map needs {span} values but has {}", values.len());
         // What is made of a map afterwards, its attention and its chosen cells, takes up to twice as much again.
         let _claim = memory::claim(8 * rows * columns * (channels + 16), "the feature map")?;
@@ -88,9 +96,12 @@ impl MapLayout {
     }
 }
 
+/// A network's feature map, which is read in place.
 #[derive(Clone, Copy, Debug)]
 pub struct Map<'a> {
+    /// From the first value to the last.
     pub values: Values<'a>,
+    /// Where each value lies among them.
     pub layout: MapLayout,
 }
 

@@ -2,33 +2,35 @@
 //! Sim, 2020). The network itself runs elsewhere.
 
 mod attention;
-mod harvest;
+mod candidates;
+pub(crate) mod channels;
 mod map;
+mod pooler;
 mod receptive;
 mod reduce;
 mod select;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 pub use attention::{Attended, Attention};
-pub(crate) use harvest::{Harvest, Placement};
+pub(crate) use candidates::{DenseCandidates, Placement};
 pub use map::{Map, MapLayout, Quantisation, Values};
+pub(crate) use pooler::{Gem, Pooler, gem};
 pub use receptive::{Layer, ReceptiveField};
 pub(crate) use reduce::Reduction;
 pub use select::{centre, select, suppress};
 
-use super::head::Head;
-use crate::describe::{Pooler, PoolingOptions};
 use crate::error::{Result, check_range, ensure};
 use crate::features::{Features, MAX_DIMENSIONS};
 use crate::image::Extent;
-use crate::simd::Cpu;
 
 /// The most image scales of one image.
 pub const MAX_LEVELS: usize = 32;
 
+/// The section `[dense]` of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DenseOptions {
@@ -42,6 +44,7 @@ pub struct DenseOptions {
     pub max_iou: f64,
     /// Longer descriptors are reduced to this, unless a codebook says otherwise; 0 keeps them whole.
     pub dimensions: usize,
+    /// The exponent of GeM pooling.
     pub gem_power: f64,
     /// Whether a box's centre c is mapped to the image as c / s, as DELF does, which is off by a part of a pixel.
     pub delf_centres: bool,
@@ -94,26 +97,18 @@ pub struct Level<'a> {
     pub content: Option<Extent>,
 }
 
+/// All that turns maps into features.
 pub(crate) struct Dense {
-    pub cpu: Cpu,
-    pub pooling: PoolingOptions,
     pub options: DenseOptions,
     pub max_features: usize,
     pub attention: Option<Attention>,
-    pub head: Option<Head>,
+    pub pooler: Arc<dyn Pooler>,
+    pub reduction: Reduction,
 }
 
 impl Dense {
-    pub fn head(&self) -> Option<&Head> {
-        self.head.as_ref().filter(|_| crate::TOOLBOX)
-    }
-
-    pub fn pooler(&self) -> Pooler<'_> {
-        Pooler { cpu: self.cpu, options: &self.pooling, gem_power: self.options.gem_power as f32 }
-    }
-
     /// The features of an image of this width and height. If no level has a global map, the local ones are pooled.
-    pub fn extract(&self, levels: &[Level], size: [usize; 2], reduction: &Reduction) -> Result<Features> {
+    pub fn extract(&self, levels: &[Level], size: [usize; 2]) -> Result<Features> {
         let count = levels.len();
         ensure!(
             (1..=MAX_LEVELS).contains(&count),
@@ -121,16 +116,16 @@ impl Dense {
             "there are {count} levels; there must be 1 to {MAX_LEVELS}"
         );
         ensure!(!size.contains(&0), Argument, "the image is {} × {}; neither may be 0", size[0], size[1]);
-        let mut harvest = Harvest::new(self, Extent::of(size));
+        let mut candidates = DenseCandidates::new(self, Extent::of(size));
         let pools_local = levels.iter().all(|level| level.global.is_none());
         for (index, level) in levels.iter().enumerate() {
-            self.add(&mut harvest, level, pools_local)
+            self.add(&mut candidates, level, pools_local)
                 .map_err(|error| error.about(format_args!("levels[{index}]")))?;
         }
-        harvest.features(reduction)
+        candidates.features(&self.reduction)
     }
 
-    fn add(&self, harvest: &mut Harvest, level: &Level, pools_local: bool) -> Result<()> {
+    fn add(&self, candidates: &mut DenseCandidates, level: &Level, pools_local: bool) -> Result<()> {
         let placement = Placement::new(level.input, level.content)?;
         let [local, attention, global] =
             [("local", level.local), ("attention", level.attention), ("global", level.global)]
@@ -138,8 +133,8 @@ impl Dense {
         let (local, attention, global) = (local?, attention?, global?);
         ensure!(local.is_some() || global.is_some(), Argument, "it has neither a local nor a global map");
         if let Some(cells) = if pools_local { &local } else { &global } {
-            harvest.add_global(&[cells.view()], placement)?;
+            candidates.add_global(&[cells.view()], placement)?;
         }
-        local.map_or(Ok(()), |cells| harvest.add_cells(cells, attention, self.options.field(), placement))
+        local.map_or(Ok(()), |cells| candidates.add_cells(cells, attention, self.options.field(), placement))
     }
 }

@@ -7,22 +7,29 @@ use crate::error::{Result, ensure, error};
 /// A convolution or pooling, along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Layer {
+    /// The side of its window, in cells.
     pub kernel: u32,
+    /// The step of its window.
     pub stride: u32,
+    /// The cells added at each edge.
     pub padding: u32,
 }
 
 /// Cell j sees `size` pixels from `stride` · j − `padding` on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub struct ReceptiveField {
+    /// The side of what one cell sees, in pixels.
     pub size: u32,
+    /// The pixels from one cell to the next.
     pub stride: u32,
+    /// How far before the image the first cell's view begins.
     pub padding: u32,
     /// The number of cells, if the input's width was given.
     pub output_width: Option<u32>,
 }
 
 impl ReceptiveField {
+    /// Of layers from first to last. With the input's width, it also has the map's.
     pub fn of(layers: &[Layer], input_width: Option<u32>) -> Result<Self> {
         let input = Self { size: 1, stride: 1, padding: 0, output_width: input_width };
         let add = |field: Self, (index, &layer)| {

@@ -5,18 +5,18 @@ use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use twox_hash::XxHash3_64;
 
-use crate::describe::{Pca, PoolingOptions, Whitening, normalise};
+use super::Pooler;
 use crate::error::Result;
-use crate::extract::head::Head;
 use crate::features::Space;
+use crate::index::{Pca, Whitening, normalise};
 
 /// A codebook, and the name of the space that it leads into.
 #[derive(Clone, Default)]
 pub(crate) struct Reduction {
     pub whitening: Whitening,
     pub space: Space,
-    /// Of the whitening's file; 0 for none.
-    hash: u64,
+    /// Of all that was learned; 0 for nothing.
+    pub hash: u64,
 }
 
 impl Reduction {
@@ -29,22 +29,9 @@ impl Reduction {
         }
     }
 
-    /// For a head, whose embedding is whitened already, and which may have its own `local` reduction.
-    pub fn for_head(self, head: &Head, local: Option<Pca>) -> Self {
-        let (whitening, hash) = (
-            Whitening { local: local.or(self.whitening.local), global: None, ..self.whitening },
-            self.hash ^ head.hash,
-        );
-        Self { whitening, space: Space { codebook: hash, ..self.space }, hash }
-    }
-
     /// For a global descriptor that is pooled so. Each way of pooling leads into a space of its own.
-    pub fn under(mut self, pooling: &PoolingOptions) -> Self {
-        self.space.codebook = self.hash;
-        if crate::TOOLBOX && !pooling.is_default() {
-            let options = toml::Table::try_from(pooling).unwrap_or_default().to_string();
-            self.space.codebook = XxHash3_64::oneshot_with_seed(self.hash, options.as_bytes());
-        }
+    pub fn under(mut self, pooler: &dyn Pooler) -> Self {
+        self.space.codebook = pooler.space(self.hash);
         self
     }
 

@@ -2,9 +2,10 @@
 
 /// The indices of the scores from `min_score` up, highest first. Ties go to the lower index.
 pub fn select(scores: &[f32], min_score: f32) -> Vec<usize> {
-    crate::order::highest(scores, usize::MAX, |index| scores[index] >= min_score)
+    crate::runtime::order::highest(scores, usize::MAX, |index| scores[index] >= min_score)
 }
 
+/// The centre of a box.
 pub fn centre([x1, y1, x2, y2]: [f32; 4]) -> [f32; 2] {
     [(x1 + x2) / 2.0, (y1 + y2) / 2.0]
 }

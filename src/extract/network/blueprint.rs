@@ -1,13 +1,8 @@
 //! A built-in network, as the ONNX graph that its weights make.
 
-use super::dinov2::{self, Positions};
-use super::{Layout, NetworkOptions, OnnxOptions, resnet};
-use crate::error::{Result, error};
+use super::positions::Positions;
+use super::{Layout, OnnxOptions};
 use crate::extract::ReceptiveField;
-use crate::extract::weights::Weights;
-
-/// How many stages are pooled, and a head that may have trained the last.
-pub(crate) type Taps<'a> = (usize, Option<&'a crate::extract::head::Head>);
 
 pub(super) struct Blueprint {
     pub onnx: Vec<u8>,
@@ -24,16 +19,6 @@ impl Blueprint {
     /// The output with the map of an earlier stage.
     pub fn stage(stage: usize) -> String {
         format!("stage{stage}")
-    }
-
-    /// The architecture is told by the names of the tensors.
-    pub fn new(weights: &Weights, options: &NetworkOptions, taps: Taps) -> Result<Self> {
-        match resnet::Naming::of(weights) {
-            Some(naming) => resnet::build(weights, naming, options, taps),
-            None if dinov2::is_dinov2(weights) => dinov2::build(weights, options),
-            None => Err(error!(Format, "neither a plain ResNet nor DINOv2")),
-        }
-        .map_err(|cause| error!(Format, "{cause}; export other networks to ONNX, and name the .onnx file"))
     }
 
     /// How the graph is fed and read.

@@ -5,6 +5,7 @@ use ndarray::{Array1, Array2, Array3, Axis, s};
 use super::blueprint::Blueprint;
 use super::graph::Attribute::{Float, Int, Ints};
 use super::graph::{Graph, Operand, Wire};
+use super::positions::Positions;
 use super::{NetworkOptions, Precision};
 use crate::error::{Result, ensure};
 use crate::extract::weights::Weights;
@@ -16,41 +17,6 @@ const HEAD_WIDTH: usize = 64;
 
 pub(super) fn is_dinov2(weights: &Weights) -> bool {
     weights.has(CLASS_TOKEN) && weights.has("encoder.layer.0.layer_scale1.lambda1")
-}
-
-/// The embeddings of the patches' places, as learned on a square grid.
-pub(super) struct Positions(Array3<f32>);
-
-impl Positions {
-    /// One row for each patch of a grid of another size, by PyTorch's bicubic interpolation.
-    pub fn on_grid(&self, rows: usize, columns: usize) -> Array2<f32> {
-        let (side, _, width) = self.0.dim();
-        let mut resized = Array2::zeros((rows * columns, width));
-        for (index, mut patch) in resized.outer_iter_mut().enumerate() {
-            for (y, down) in cubic_taps(index / columns, rows, side) {
-                for (x, across) in cubic_taps(index % columns, columns, side) {
-                    patch.scaled_add(down * across, &self.0.slice(s![y, x, ..]));
-                }
-            }
-        }
-        resized
-    }
-}
-
-/// Keys's kernel with a = −0.75, on a grid whose edges stay in place.
-fn cubic_taps(index: usize, to: usize, from: usize) -> [(usize, f32); 4] {
-    const A: f32 = -0.75;
-    let place = (index as f32 + 0.5) * from as f32 / to as f32 - 0.5;
-    [-1.0, 0.0, 1.0, 2.0].map(|offset| {
-        let tap = place.floor() + offset;
-        let t = (place - tap).abs();
-        let weight = if t <= 1.0 {
-            ((A + 2.0) * t - (A + 3.0)) * t * t + 1.0
-        } else {
-            A * (((t - 5.0) * t + 8.0) * t - 4.0)
-        };
-        ((tap as usize).min(from - 1), weight)
-    })
 }
 
 struct Builder<'a> {
@@ -80,8 +46,8 @@ pub(super) fn build(weights: &Weights, options: &NetworkOptions) -> Result<Bluep
 
     let mut net = Builder { graph: Graph::default(), weights, precision: options.precision, width };
     let graph = &mut net.graph;
-    let (image, layer) =
-        (graph.input(Blueprint::IMAGE), Layer { kernel: patch as u32, stride: patch as u32, padding: 0 });
+    let image = graph.input(Blueprint::IMAGE);
+    let layer = Layer { kernel: patch as u32, stride: patch as u32, padding: 0 };
     let map = graph.convolve(image, &patches, layer);
     let flat = [map, graph.integers(&[1, width as i64, -1])];
     let flat = graph.op("Reshape", &flat, &[]);
@@ -104,8 +70,8 @@ pub(super) fn build(weights: &Weights, options: &NetworkOptions) -> Result<Bluep
 impl Builder<'_> {
     fn attend(&mut self, tokens: Wire, layer: &str) -> Result<Wire> {
         let normal = self.norm(tokens, &format!("{layer}.norm1"))?;
-        let (normal, heads) =
-            (self.graph.operand(normal, self.precision), Int((self.width / HEAD_WIDTH) as i64));
+        let normal = self.graph.operand(normal, self.precision);
+        let heads = Int((self.width / HEAD_WIDTH) as i64);
         let [query, key, value] = ["query", "key", "value"]
             .map(|part| self.linear(normal, &format!("{layer}.attention.attention.{part}"), None));
         let mixed = self.graph.op(
@@ -131,10 +97,8 @@ impl Builder<'_> {
 
     /// Ends a branch: a linear layer with its layer scale, added to the tokens.
     fn add_to(&mut self, tokens: Wire, branch: Wire, linear: &str, scale: &str) -> Result<Wire> {
-        let (branch, gains) = (
-            self.graph.operand(branch, self.precision),
-            self.weights.vector(&format!("{scale}.lambda1"), self.width)?,
-        );
+        let branch = self.graph.operand(branch, self.precision);
+        let gains = self.weights.vector(&format!("{scale}.lambda1"), self.width)?;
         let branch = self.linear(branch, linear, Some(gains))?;
         Ok(self.graph.op("Add", &[branch, tokens], &[]))
     }

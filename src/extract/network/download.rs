@@ -9,7 +9,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use crate::error::{Error, Result, ensure, error};
-use crate::files::MAX_FILE_BYTES;
+use crate::runtime::files::MAX_FILE_BYTES;
 
 const RETRIES: u32 = 5;
 const FIRST_PAUSE: Duration = Duration::from_millis(250);

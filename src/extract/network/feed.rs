@@ -94,8 +94,8 @@ impl Feed {
                 self.pack(image, placement, mean.map(|mean| (255.0 * mean) as u8), |_, byte| byte);
             Value::from_shape(shape, values).ok()
         } else {
-            let (gain, shift) =
-                (std.map(|std| (255.0 * std).recip() as f32), [0, 1, 2].map(|c| (mean[c] / std[c]) as f32));
+            let gain = std.map(|std| (255.0 * std).recip() as f32);
+            let shift = [0, 1, 2].map(|c| (mean[c] / std[c]) as f32);
             let (shape, values) =
                 self.pack(image, placement, [0.0; 3], |c, byte| f32::from(byte) * gain[c] - shift[c]);
             Value::from_shape(shape, values).ok()

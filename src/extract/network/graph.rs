@@ -199,10 +199,10 @@ impl Graph {
             }
             Operand::Bytes { values, scale, zero } => {
                 let (weights, steps) = quantise(weights);
-                let (weights, centre) =
-                    (self.constant(DataType::INT8, &weights.t()), self.constant(DataType::INT8, &arr0(0i8)));
-                let (sums, steps) =
-                    (self.op("MatMulInteger", &[values, weights, zero, centre], &[]), self.floats(&steps));
+                let weights = self.constant(DataType::INT8, &weights.t());
+                let centre = self.constant(DataType::INT8, &arr0(0i8));
+                let sums = self.op("MatMulInteger", &[values, weights, zero, centre], &[]);
+                let steps = self.floats(&steps);
                 let sums = self.op("Cast", &[sums], &[("to", Attribute::Int(DataType::FLOAT.0.into()))]);
                 let scales = self.op("Mul", &[scale, steps], &[]);
                 self.op("Mul", &[sums, scales], &[])

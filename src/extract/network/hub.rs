@@ -3,11 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use super::download::{self, variable};
-use super::locate::WEIGHTS_FILE;
-use super::names::{HubName, is_plain};
+use super::names::{HubName, WEIGHTS_FILE, is_plain};
 use crate::error::{Result, ensure, error};
 use crate::extract::weights::Weights;
-use crate::files::AtomicFile;
+use crate::runtime::files::AtomicFile;
 
 /// The file of a model in the cache, fetched if it is not there yet, and the commit that it is of. A branch that was
 /// fetched once is not looked up again, so its weights never change under features that were made with them.

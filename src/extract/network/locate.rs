@@ -3,12 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use super::NetworkOptions;
-use super::names::HubName;
+use super::names::{HubName, WEIGHTS_FILE};
 use crate::error::{Result, error};
-use crate::files::OpenFile;
-
-/// The name of a model's weights, in a folder and on the hub.
-pub(super) const WEIGHTS_FILE: &str = "model.safetensors";
+use crate::runtime::files::OpenFile;
 
 /// A model's file, and the name by which the same weights are found again from anywhere.
 pub(crate) struct ModelFile {

@@ -23,15 +23,19 @@ mod hub;
 #[cfg(feature = "network")]
 mod locate;
 #[cfg(feature = "network")]
+mod model;
+#[cfg(feature = "network")]
 mod onnx;
 #[cfg(feature = "network")]
 mod outputs;
 #[cfg(feature = "network")]
+mod positions;
+#[cfg(feature = "network")]
 mod pyramid;
 #[cfg(feature = "network")]
-mod resnet;
+pub(crate) mod resnet;
 #[cfg(feature = "network")]
 mod runtime;
 
 #[cfg(feature = "network")]
-pub(crate) use {locate::ModelFile, pyramid::Network, resnet::last_stage, runtime::apart};
+pub(crate) use model::{LocalFeatures, Model};

@@ -3,7 +3,11 @@
 use std::fmt::{self, Display};
 use std::path::Path;
 
-/// A model whose weights the library's figures, codebooks and users' galleries depend on.
+/// The name of a model's weights, in a folder and on the hub.
+#[cfg(feature = "network")]
+pub(super) const WEIGHTS_FILE: &str = "model.safetensors";
+
+/// A model whose weights the library's metrics, codebooks and users' galleries depend on.
 struct Pin {
     repository: &'static str,
     commit: &'static str,

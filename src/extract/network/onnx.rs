@@ -9,8 +9,8 @@ use twox_hash::XxHash3_64;
 use super::runtime::Runtime;
 use crate::error::{Result, ensure};
 use crate::features::Space;
-use crate::files::OpenFile;
-use crate::memory;
+use crate::runtime::files::OpenFile;
+use crate::runtime::memory;
 
 /// Loads the file that has these bytes, and gives the hash of all of its weights.
 pub(super) fn load(path: &Path, bytes: Vec<u8>) -> Result<(Runtime, u64)> {

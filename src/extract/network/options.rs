@@ -11,13 +11,17 @@ use crate::extract::dense::MAX_LEVELS;
 /// The longest side of a network's input. ResNet-50 takes 3 GB there.
 pub const MAX_INPUT_SIDE: usize = 4096;
 
+/// The arithmetic of a built-in network.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Precision {
+    /// Floats throughout.
     F32,
+    /// Activations of 8 bits and weights of 7.
     Int8,
 }
 
+/// The section `[network]` of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct NetworkOptions {
@@ -86,10 +90,13 @@ impl NetworkOptions {
     }
 }
 
+/// The order of a tensor's axes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Layout {
+    /// A plane for each channel.
     Nchw,
+    /// The channels of a cell side by side.
     Nhwc,
 }
 
@@ -97,10 +104,13 @@ pub enum Layout {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "a number or a list of numbers")]
 pub enum Constant {
+    /// A scalar.
     One(f64),
+    /// A vector.
     Many(Vec<f64>),
 }
 
+/// The section `[onnx]` of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OnnxOptions {
@@ -110,9 +120,11 @@ pub struct OnnxOptions {
     pub layout: Layout,
     /// Of the maps, where it differs.
     pub map_layout: Option<Layout>,
+    /// Whether the input takes blue first.
     pub bgr: bool,
     /// A float input is (value / 255 − mean) / std, in the order of its channels.
     pub mean: [f64; 3],
+    /// The divisor of each channel, after `mean`.
     pub std: [f64; 3],
     /// The input's sides are multiples of this.
     pub multiple: usize,
@@ -120,14 +132,19 @@ pub struct OnnxOptions {
     pub letterbox: bool,
     /// The names of outputs. A dense export has `local`, and perhaps `attention`.
     pub local: Option<String>,
+    /// A dense export's map of attention.
     pub attention: Option<String>,
     /// A ready export has these three.
     pub boxes: Option<String>,
+    /// A ready export's descriptor of each box.
     pub descriptors: Option<String>,
+    /// A ready export's attention of each box.
     pub scores: Option<String>,
     /// Whether a box begins with x, and not with y as DELF's does.
     pub boxes_xy: bool,
+    /// A map to pool, or the global descriptor itself.
     pub global: Option<String>,
+    /// The values of any further inputs, by name.
     pub inputs: BTreeMap<String, Constant>,
 }
 

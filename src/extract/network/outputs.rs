@@ -1,4 +1,4 @@
-//! From the outputs of a model to a harvest.
+//! From the outputs of a model to a candidates.
 
 use ndarray::{Array2, Array3, ArrayView3, s};
 use rten::{Model, NodeId, Value};
@@ -8,7 +8,7 @@ use super::runtime::{find, names};
 use super::{Layout, OnnxOptions};
 use crate::error::{Error, Result, error};
 use crate::extract::ReceptiveField;
-use crate::extract::dense::{Harvest, Map, MapLayout, Placement, Values};
+use crate::extract::dense::{DenseCandidates, Map, MapLayout, Placement, Values};
 use crate::features::check_finite;
 
 /// What one scale of the image is wanted for.
@@ -130,7 +130,7 @@ impl Outputs {
         values: &[Value],
         (wanted, of_cells): (Wanted, bool),
         placement: Placement,
-        harvest: &mut Harvest,
+        candidates: &mut DenseCandidates,
     ) -> Result<()> {
         let nodes = self.nodes(wanted);
         let tensor = |Port { key, node }| {
@@ -150,7 +150,7 @@ impl Outputs {
                     ArrayView3::from_shape((rows, columns, channels), map.data()?).ok()
                 });
             let last = class.as_ref().filter(|_| !of_cells).unwrap_or(&cells).view();
-            harvest.add_global(&earlier.chain([last]).collect::<Vec<_>>(), placement)?;
+            candidates.add_global(&earlier.chain([last]).collect::<Vec<_>>(), placement)?;
             map = (port.key == "local").then_some(cells);
         }
         match *local {
@@ -162,7 +162,7 @@ impl Outputs {
                 let scores =
                     tensor(scores)?.into_rows(Some(boxes.nrows()), Some(1), "one value for each box")?;
                 let order = if self.boxes_xy { [0, 1, 2, 3] } else { [1, 0, 3, 2] };
-                harvest.add_boxes(
+                candidates.add_boxes(
                     boxes.outer_iter().map(|row| order.map(|at| row[at])).zip(scores),
                     descriptors,
                     placement,
@@ -177,7 +177,7 @@ impl Outputs {
                     let fault = tensor.misshapen(&format!("one value for each of {rows} × {columns} cells"));
                     Array3::from_shape_vec((rows, columns, 1), tensor.values).map_err(|_| fault)
                 });
-                harvest.add_cells(cells, attention.transpose()?, self.field, placement)
+                candidates.add_cells(cells, attention.transpose()?, self.field, placement)
             }
         }
     }

@@ -4,21 +4,21 @@ use std::path::Path;
 
 use rten::{NodeId, Value};
 
-use super::blueprint::{Blueprint, Taps};
-use super::dinov2::Positions;
+use super::blueprint::Blueprint;
 use super::feed::Feed;
 use super::options::MAX_INPUT_SIDE;
 use super::outputs::{Outputs, Wanted};
+use super::positions::Positions;
 use super::runtime::Runtime;
-use super::{NetworkOptions, OnnxOptions, flat};
-use crate::error::{Result, ensure};
+use super::{NetworkOptions, OnnxOptions, dinov2, flat, resnet};
+use crate::error::{Result, ensure, error};
 use crate::extract::ReceptiveField;
-use crate::extract::dense::{Dense, Harvest, Placement};
+use crate::extract::dense::{Dense, DenseCandidates, Placement, Pooler};
 use crate::extract::weights::Weights;
 use crate::image::{Colour, Image};
-use crate::memory;
+use crate::runtime::memory;
+use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
-use crate::workers::Workers;
 
 /// A transformer's memory grows with the square of its patches; this many take about 2 GB.
 const MAX_PATCHES: usize = 8192;
@@ -43,9 +43,15 @@ pub(crate) struct Network {
 
 impl Network {
     /// From a safetensors file. With `local` false, only the global descriptor is made.
-    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool, taps: Taps) -> Result<Self> {
+    pub fn builtin(bytes: &[u8], options: &NetworkOptions, local: bool, pooler: &dyn Pooler) -> Result<Self> {
         let weights = Weights::new(bytes)?;
-        let blueprint = Blueprint::new(&weights, options, taps)?;
+        // The architecture is told by the names of the tensors.
+        let blueprint = match resnet::Naming::of(&weights) {
+            Some(naming) => resnet::build(&weights, naming, options, pooler),
+            None if dinov2::is_dinov2(&weights) => dinov2::build(&weights, options),
+            None => Err(error!(Format, "neither a plain ResNet nor DINOv2")),
+        }
+        .map_err(|cause| error!(Format, "{cause}; export other networks to ONNX, and name the .onnx file"))?;
         let (interface, Blueprint { onnx, field, positions }) = (blueprint.interface(), blueprint);
         let runtime = Runtime::load(|loader| loader.load(onnx))?;
         let positions = runtime.model.find_node(Blueprint::POSITIONS).zip(positions);
@@ -126,15 +132,15 @@ impl Network {
         self.outputs.field
     }
 
-    /// A class token is the global descriptor, unless a head or a way of pooling asks for the map.
-    pub fn harvest<'a>(
+    /// A class token is the global descriptor, unless the pooler asks for the map.
+    pub fn candidates<'a>(
         &self,
         cpu: Cpu,
         workers: Workers,
         image: &Image,
         dense: &'a Dense,
-    ) -> Result<Harvest<'a>> {
-        let of_cells = dense.head.is_some() || !dense.pooling.is_default();
+    ) -> Result<DenseCandidates<'a>> {
+        let of_cells = !dense.pooler.is_gem();
         let fit = |width: f64, height: f64| {
             if self.side == 0 {
                 1.0
@@ -146,11 +152,11 @@ impl Network {
             Colour::new(cpu, workers, image, |width, height| fit(width, height) * self.levels[0].0)?;
         let skips_flat = self.skips_flat && dense.attention.is_none();
         if source.planes.is_empty() || flat::is_blank(&source) {
-            return Ok(Harvest::new(dense, source.extent));
+            return Ok(DenseCandidates::new(dense, source.extent));
         } else if skips_flat {
             source = flat::trimmed(source)?;
         }
-        let mut harvest = Harvest::new(dense, source.extent);
+        let mut candidates = DenseCandidates::new(dense, source.extent);
         let size = [source.extent.width, source.extent.height].map(f64::from);
         let mut local_levels = 0;
         for &(scale, wanted) in &self.levels {
@@ -171,9 +177,9 @@ impl Network {
             let earlier = if wanted.global { &self.earlier[..] } else { &[] };
             let values =
                 self.runtime.run(workers, inputs, &[&self.outputs.nodes(wanted), earlier].concat())?;
-            self.outputs.gather(&values, (wanted, of_cells), placement, &mut harvest)?;
+            self.outputs.gather(&values, (wanted, of_cells), placement, &mut candidates)?;
             if skips_flat && wanted.local {
-                harvest.drop(local_levels, |point, _| {
+                candidates.discard(local_levels, |point, _| {
                     flat::is_flat_around(&resized, point, self.field().stride.max(8) as usize)
                 });
             }
@@ -183,7 +189,7 @@ impl Network {
                 source = resized;
             }
         }
-        Ok(harvest)
+        Ok(candidates)
     }
 
     /// About what one run takes. A ResNet-50 was measured; a transformer also holds its attention matrices.

@@ -1,18 +1,36 @@
 //! ResNets (He et al., 2016) of any depth, from weights that timm, torchvision or transformers named.
 
-use super::blueprint::{Blueprint, Taps};
+use super::blueprint::Blueprint;
 use super::graph::{Attribute::Ints, Graph, Operand, Wire};
 use super::{NetworkOptions, Precision};
-use crate::error::{Result, ensure, error};
-use crate::extract::head::Head;
-use crate::extract::weights::{Block, Convolution, Step, Weights};
+use crate::error::{Result, ensure};
+use crate::extract::dense::Pooler;
+use crate::extract::weights::{Convolution, Weights};
 use crate::extract::{Layer, ReceptiveField};
+
+/// A convolution of a ResNet, under the name that its file gives it.
+pub struct Step {
+    /// Without `.weight`.
+    pub name: String,
+    /// With its batch norm folded in.
+    pub convolution: Convolution,
+    /// In cells.
+    pub stride: u32,
+}
+
+/// A ReLU follows each step but the last, and the sum with the shortcut.
+pub struct Block {
+    /// `None` where the input itself is added.
+    pub shortcut: Option<Step>,
+    /// From first to last.
+    pub steps: Vec<Step>,
+}
 
 /// The names of a convolution and of its batch norm.
 type Names = [String; 2];
 
 #[derive(Clone, Copy)]
-pub(super) enum Naming {
+pub(crate) enum Naming {
     Torchvision,
     /// With what stands before every name.
     Transformers(&'static str),
@@ -71,7 +89,12 @@ struct Builder {
 }
 
 /// The blocks of a stage, counted from 0. The first of each later stage halves the map, in its first 3 × 3 convolution.
-fn blocks(weights: &Weights, naming: Naming, stage: usize, options: &NetworkOptions) -> Result<Vec<Block>> {
+pub(crate) fn blocks(
+    weights: &Weights,
+    naming: Naming,
+    stage: usize,
+    options: &NetworkOptions,
+) -> Result<Vec<Block>> {
     ensure!(has(weights, &naming.step(stage, 0, 0)), Format, "the ResNet has no stage {}", stage + 1);
     let read = |[name, norm]: Names| {
         let convolution = weights.convolution(&name, Some(&norm))?;
@@ -103,20 +126,12 @@ fn blocks(weights: &Weights, naming: Naming, stage: usize, options: &NetworkOpti
     weights.check_all_read(|name| name.starts_with(&naming.stage(stage))).map(|()| blocks)
 }
 
-/// Those of the stage that gives the map, from a safetensors file.
-pub(crate) fn last_stage(bytes: &[u8], options: &NetworkOptions) -> Result<Vec<Block>> {
-    let weights = Weights::new(bytes)?;
-    let naming = Naming::of(&weights)
-        .ok_or_else(|| error!(Config, "only the last stage of a ResNet can be trained"))?;
-    blocks(&weights, naming, options.stage - 1, options)
-}
-
 /// The graph up to the stage whose map gives the features.
 pub(super) fn build(
     weights: &Weights,
     naming: Naming,
     options: &NetworkOptions,
-    (layers_pooled, head): Taps,
+    pooler: &dyn Pooler,
 ) -> Result<Blueprint> {
     let (mut graph, [name, norm]) = (Graph::default(), naming.stem());
     let (image, stem) = (graph.input(Blueprint::IMAGE), weights.convolution(&name, Some(&norm))?);
@@ -128,9 +143,9 @@ pub(super) fn build(
     let mut net = Builder { graph, precision: Precision::F32, layers };
     for stage in 0..options.stage {
         for block in blocks(weights, naming, stage, options)? {
-            map = net.block(map, block, head)?;
+            map = net.block(map, block, pooler)?;
         }
-        if (options.stage.saturating_sub(layers_pooled)..options.stage - 1).contains(&stage) {
+        if (options.stage.saturating_sub(pooler.layers())..options.stage - 1).contains(&stage) {
             net.graph.output(&Blueprint::stage(stage + 1), map);
         }
         // Rounding the first stage too would make the map's error 15 times as large, and cost 7 points of mAP.
@@ -142,16 +157,17 @@ pub(super) fn build(
 }
 
 impl Builder {
-    fn block(&mut self, input: Wire, Block { shortcut, steps }: Block, head: Option<&Head>) -> Result<Wire> {
+    fn block(&mut self, input: Wire, Block { shortcut, steps }: Block, pooler: &dyn Pooler) -> Result<Wire> {
         let (before, mut operand) = (self.layers.len(), self.graph.operand(input, self.precision));
-        let (shortcut, mut map) = (shortcut.map_or(Ok(input), |step| self.step(operand, step, head))?, input);
+        let shortcut = shortcut.map_or(Ok(input), |step| self.step(operand, step, pooler))?;
+        let mut map = input;
         self.layers.truncate(before);
         for (index, step) in steps.into_iter().enumerate() {
             if index > 0 {
                 let active = self.graph.op("Relu", &[map], &[]);
                 operand = self.graph.operand(active, self.precision);
             }
-            map = self.step(operand, step, head)?;
+            map = self.step(operand, step, pooler)?;
         }
         let sum = self.graph.op("Add", &[map, shortcut], &[]);
         Ok(self.graph.op("Relu", &[sum], &[]))
@@ -161,15 +177,11 @@ impl Builder {
         &mut self,
         input: Operand,
         Step { name, convolution, stride }: Step,
-        head: Option<&Head>,
+        pooler: &dyn Pooler,
     ) -> Result<Wire> {
         let layer = layer(&convolution, stride);
         self.layers.push(layer);
-        let convolution = match head {
-            Some(head) => head.tuned(&name, convolution)?,
-            None => convolution,
-        };
-        Ok(self.graph.convolve_cells(input, convolution, layer))
+        Ok(self.graph.convolve_cells(input, pooler.tuned(&name, convolution)?, layer))
     }
 }
 

@@ -1,18 +1,18 @@
 //! The one way into rten, which has thread pools of its own.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 
 use rten::{Dimension, LoadError, Model, ModelOptions, NodeId, RunOptions, ThreadPool, Value};
 
 use crate::error::{Result, error};
-use crate::workers::{THREAD_NAME, Workers};
+use crate::runtime::clock::Clock;
+use crate::runtime::workers::{THREAD_NAME, Workers};
 
 pub(crate) struct Runtime {
     pub(super) model: Model,
     running: AtomicUsize,
-    nanoseconds: AtomicU64,
+    pub(super) clock: Clock,
 }
 
 impl Runtime {
@@ -32,7 +32,7 @@ impl Runtime {
                     "rten cannot load it as ONNX ({cause}); see the manual on ONNX files. Quantised ones must be QDQ or dynamic, and weights beside one must be in a .data file"
                 )
             })?;
-        Ok(Self { model, running: AtomicUsize::new(0), nanoseconds: AtomicU64::new(0) })
+        Ok(Self { model, running: AtomicUsize::new(0), clock: Clock::default() })
     }
 
     /// Each run gets a fresh pool, which costs a thousandth of it and cannot have died in a fork. Runs that
@@ -43,9 +43,8 @@ impl Runtime {
         inputs: Vec<(NodeId, Value)>,
         outputs: &[NodeId],
     ) -> Result<Vec<Value>> {
-        let (start, threads) =
-            (Instant::now(), (workers.threads() / (self.running.fetch_add(1, Relaxed) + 1)).max(1));
-        let values = apart(|| {
+        let threads = (workers.threads() / (self.running.fetch_add(1, Relaxed) + 1)).max(1);
+        let run = || {
             let options =
                 RunOptions::default().with_thread_pool(Some(Arc::new(ThreadPool::with_num_threads(threads))));
             let inputs = inputs.into_iter().map(|(node, value)| (node, value.into())).collect();
@@ -55,14 +54,10 @@ impl Runtime {
                     "the network cannot run on this input ({cause}); check onnx.layout and onnx.multiple"
                 )
             })
-        });
+        };
+        let values = self.clock.time(|| apart(run));
         self.running.fetch_sub(1, Relaxed);
-        self.nanoseconds.fetch_add(start.elapsed().as_nanos() as u64, Relaxed);
         values
-    }
-
-    pub fn time_spent(&self) -> Duration {
-        Duration::from_nanos(self.nanoseconds.load(Relaxed))
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::patch::{Frames, Patch, gaussian_window};
 use super::pyramid::Pyramid;
-use crate::describe::{CELLS, DIRECTIONS, RAW_DIMENSIONS};
+use crate::index::{CELLS, DIRECTIONS, RAW_DIMENSIONS};
 use crate::simd::{Isa, f32x16, prelude::*};
 
 /// Gradients along each side of the patch.

@@ -2,10 +2,10 @@
 
 use nalgebra::{Matrix2, Vector2};
 
+use super::blob::{Blob, Shape};
 use super::pyramid::{LAYERS, Octave, Pyramid, STEPS, WHITE, sigma};
-use super::shape::Shape;
+use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, Isa, dispatch, i16x32, lanes_of, prelude::*};
-use crate::workers::Workers;
 
 const DIFFERENCES: usize = LAYERS - 1;
 const LANES: usize = 32;
@@ -20,22 +20,6 @@ const DARK: f32 = 0.4;
 const MIN_ROUNDNESS: f32 = 0.33;
 /// A fit whose peak lies more samples away than this describes some other blob.
 const MAX_OFFSET: f32 = 1.0;
-
-#[derive(Clone, Copy)]
-pub(super) struct Blob {
-    /// The centre and size, in pixels of the working image.
-    pub x: f32,
-    pub y: f32,
-    pub sigma: f32,
-    pub shape: Shape,
-    /// In the patch that the shape makes round.
-    pub angle: f32,
-    /// The place in the pyramid, in steps from its first layer.
-    pub level: f32,
-    /// Contrast, from 0 to 1, less for what is nearly an edge.
-    pub strength: f32,
-    pub bright: bool,
-}
 
 /// All blobs, by octave and row.
 pub(super) fn blobs(cpu: Cpu, workers: Workers, pyramid: &Pyramid) -> Vec<Blob> {
@@ -122,8 +106,9 @@ impl Window {
         let end = octave.width - BORDER;
         for x in (BORDER..end).step_by(LANES) {
             let zero = i16x32::splat(isa, 0);
-            let (mut highest, mut lowest, mut centres) =
-                ([zero; DIFFERENCES], [zero; DIFFERENCES], [zero; DIFFERENCES]);
+            let mut highest = [zero; DIFFERENCES];
+            let mut lowest = [zero; DIFFERENCES];
+            let mut centres = [zero; DIFFERENCES];
             for layer in 0..DIFFERENCES {
                 let (mut high, mut low) = (zero + threshold, zero - threshold);
                 for (index, row) in self.rows.iter().enumerate() {

@@ -5,11 +5,11 @@ use rand_chacha::ChaCha8Rng;
 
 use super::patch::{Frames, LANES};
 use super::{Sift, describe};
-use crate::describe::{Projection, Scatter};
 use crate::error::Result;
 use crate::image::Image;
+use crate::index::{Projection, Scatter};
+use crate::runtime::workers::Workers;
 use crate::simd::{Codes, dispatch};
-use crate::workers::Workers;
 
 impl Sift {
     /// Describes each feature twice: as found, and as another view of it might have been found.

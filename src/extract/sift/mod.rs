@@ -3,6 +3,7 @@
 //! A dark blob is described as the bright blob of the negative image. Both kinds then share one
 //! projection and vocabulary, while matching keeps them apart and so does half the work.
 
+mod blob;
 mod describe;
 mod detect;
 mod learn;
@@ -12,17 +13,18 @@ mod pyramid;
 mod select;
 mod shape;
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use serde::{Deserialize, Serialize};
 
-use crate::describe::{Codebook, Projection, asmk::Aggregator};
+use super::Extractor;
 use crate::error::{Result, check_range};
 use crate::features::{Family, Features, Keypoint, MAX_FEATURES, SIFT_DIMENSIONS};
 use crate::image::{Budget, Foreground, Image, Working};
+use crate::index::{Codebook, Projection};
+use crate::runtime::workers::Workers;
 use crate::simd::{Codes, Cpu, dispatch};
-use crate::workers::Workers;
-use detect::Blob;
+use blob::Blob;
 use patch::{Frames, LANES};
 use pyramid::Pyramid;
 
@@ -32,6 +34,7 @@ const MAX_ENLARGEMENT: f64 = 3.2;
 const BYTES_PER_PIXEL: usize = 3;
 const BYTES_PER_FEATURE: usize = 512;
 
+/// The section `[extract]` of the configuration.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SiftOptions {
@@ -60,25 +63,16 @@ impl SiftOptions {
 pub(crate) struct Sift {
     cpu: Cpu,
     options: SiftOptions,
+    codebook: Arc<Codebook>,
     /// Pyramids' memory between images: fresh pages would cost more than the blurring that fills them.
     /// It is only ever tried, so a lock held across a fork blocks nobody.
     spare: Mutex<Vec<Vec<i16>>>,
 }
 
-impl Sift {
-    pub fn new(cpu: Cpu, options: SiftOptions) -> Self {
-        Self { cpu, options, spare: Mutex::default() }
-    }
-
-    pub fn extract(
-        &self,
-        workers: Workers,
-        image: &Image,
-        foreground: Option<&Foreground>,
-        codebook: &Codebook,
-    ) -> Result<Features> {
-        let features = self.with_blobs(workers, image, foreground, |working, pyramid, blobs| {
-            let codes = self.codes(workers, pyramid, blobs, &codebook.projection);
+impl Extractor for Sift {
+    fn extract(&self, workers: Workers, image: &Image, foreground: Option<&Foreground>) -> Result<Features> {
+        self.with_blobs(workers, image, foreground, |working, pyramid, blobs| {
+            let codes = self.codes(workers, pyramid, blobs, &self.codebook.projection);
             let bright = blobs.partition_point(|blob| blob.bright);
             Features {
                 extent: working.extent,
@@ -86,15 +80,19 @@ impl Sift {
                 has_scales: true,
                 has_angles: true,
                 strengths: Vec::new(),
-                family: Family::Sift { codebook: codebook.hash, bright, signature: Default::default() },
+                family: Family::Sift { codebook: self.codebook.hash, bright, signature: Default::default() },
                 codes,
                 global: Vec::new(),
                 network: None,
-                summary: None,
+                encoded: None,
             }
-        })?;
-        Aggregator { cpu: self.cpu, workers, vocabulary: &codebook.vocabulary }.sign(&features);
-        Ok(features)
+        })
+    }
+}
+
+impl Sift {
+    pub fn new(cpu: Cpu, options: SiftOptions, codebook: Arc<Codebook>) -> Self {
+        Self { cpu, options, codebook, spare: Mutex::default() }
     }
 
     /// Finds an image's oriented blobs, bright ones first, and lends them with their pyramid.
@@ -110,7 +108,7 @@ impl Sift {
         let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         let pyramid = Pyramid::new(self.cpu, workers, &working, memory)?;
         let count = self.options.max_features;
-        let _claim = crate::memory::claim(
+        let _claim = crate::runtime::memory::claim(
             BYTES_PER_PIXEL * working.pixels.len() + BYTES_PER_FEATURE * count,
             "the features",
         )?;

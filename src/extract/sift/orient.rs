@@ -2,13 +2,13 @@
 
 use std::f32::consts::TAU;
 
-use super::detect::Blob;
+use super::blob::Blob;
 use super::patch::{Frames, LANES, Patch, gaussian_window};
 use super::pyramid::Pyramid;
 use super::shape;
-use crate::order::sorted_by;
+use crate::runtime::order::sorted_by;
+use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, Isa, dispatch, f32x16, i32x16, prelude::*};
-use crate::workers::Workers;
 
 /// Gradients along each side of the patch.
 const SIDE: usize = 9;

@@ -1,6 +1,6 @@
 //! Gradients on a square grid around each of 16 blobs, one blob in each lane.
 
-use super::detect::Blob;
+use super::blob::Blob;
 use super::pyramid::{LAYERS, Pyramid, STEPS};
 use crate::simd::{Isa, f32x16, i32x16, prelude::*};
 

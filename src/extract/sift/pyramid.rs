@@ -2,8 +2,8 @@
 
 use crate::error::Result;
 use crate::image::Working;
+use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, Isa, dispatch, i16x32, prelude::*};
-use crate::workers::Workers;
 
 /// Layers from one octave to the next.
 pub(super) const STEPS: usize = 3;
@@ -62,7 +62,7 @@ impl Pyramid {
         }
         if memory.len() < length + LANES {
             drop(memory);
-            memory = crate::memory::zeroed(length + length / 16 + LANES, "the scale space")?;
+            memory = crate::runtime::memory::zeroed(length + length / 16 + LANES, "the scale space")?;
         }
         let aligned = memory.as_ptr().align_offset(64).min(LANES);
         octaves.iter_mut().for_each(|octave| octave.start += aligned);

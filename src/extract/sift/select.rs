@@ -1,8 +1,8 @@
 //! Which blobs become features: strong ones, large ones, and some from every part of the image.
 
-use super::detect::Blob;
+use super::blob::Blob;
 use crate::image::Working;
-use crate::order::{falling, sorted_by};
+use crate::runtime::order::{falling, sorted_by};
 
 const CELLS: f32 = 48.0;
 /// A cell that has taken its even share of the features divides a blob's strength by 1 plus this.

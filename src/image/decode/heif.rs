@@ -12,7 +12,7 @@ use super::super::orient::Orientation;
 use super::super::pixels::{PixelFormat, check_size};
 use super::Decoded;
 use crate::error::{Result, ensure, error};
-use crate::memory;
+use crate::runtime::memory;
 
 const LIBRARY: &str = if cfg!(windows) {
     "heif.dll"

@@ -9,7 +9,7 @@ use super::super::orient::Orientation;
 use super::super::pixels::{PixelFormat, check_size};
 use super::{Decoded, MayShrink};
 use crate::error::{Error, Result, error};
-use crate::memory;
+use crate::runtime::memory;
 
 pub(super) const END: [u8; 2] = [0xFF, 0xD9];
 const START_OF_SCAN: [u8; 2] = [0xFF, 0xDA];

@@ -15,7 +15,7 @@ use image::{ImageDecoder, ImageFormat, ImageReader};
 use super::orient::Orientation;
 use super::pixels::{MAX_PIXELS, PixelFormat, check_size};
 use crate::error::{Error, Result, ensure, error};
-use crate::memory;
+use crate::runtime::memory;
 use depth::Sample;
 
 const SUPPORTED: &str = "JPEG, PNG, HEIC, AVIF, BMP, GIF, WebP, TIFF and PNM are";

@@ -10,7 +10,7 @@ use super::super::pixels::{MAX_PIXELS, PixelFormat, check_size};
 use super::Decoded;
 use super::depth::{self, Sample};
 use crate::error::Result;
-use crate::memory;
+use crate::runtime::memory;
 
 /// The first image of the file.
 pub(super) fn decode(bytes: &[u8]) -> Result<Decoded> {

@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_PI_4, PI, SQRT_2};
 
-use hz_rerank::head::{Start, Tensor};
+use hz_rerank::toolbox::head::{Start, Tensor};
 
 use super::{Batch, CENTRES, CLASS_WEIGHTS, cross_entropy, distances, only, squared_distances};
 use crate::tracked::Tracked;
@@ -53,8 +53,8 @@ impl Batch<'_> {
     }
 
     pub(super) fn softmax(&self) -> Tracked {
-        let (logits, smoothing) =
-            (self.embedded.features.matmul(&self.class_weights().t()), self.recipe.smoothing);
+        let logits = self.embedded.features.matmul(&self.class_weights().t());
+        let smoothing = self.recipe.smoothing;
         cross_entropy(logits, self.one_hot() * (1.0 - smoothing) + smoothing / self.truth.sizes.len() as f64)
     }
 
@@ -72,16 +72,16 @@ impl Batch<'_> {
         let turned = cosine.clone() * margin.cos()
             - ((cosine.square() * -1.0 + 1.0).relu() + 1e-8).sqrt() * margin.sin();
         // Past half a turn the cosine would rise again.
-        let (straight, is_past) =
-            (cosine - margin * margin.sin(), self.by_cosine(|cosine| f64::from(cosine.acos() + margin > PI)));
+        let straight = cosine - margin * margin.sin();
+        let is_past = self.by_cosine(|cosine| f64::from(cosine.acos() + margin > PI));
         self.with_margin(turned.clone() + (straight - turned) * is_past, self.recipe.scale)
     }
 
     /// The scale for this batch follows from the last one's.
     pub(super) fn adacos(&self) -> Tracked {
         let first = SQRT_2 * (self.truth.sizes.len().max(3) as f64 - 1.0).ln();
-        let (scale, cosines) =
-            (self.store.peek(ADACOS_SCALE).map_or(first, |scale| scale.number()), self.cosines());
+        let scale = self.store.peek(ADACOS_SCALE).map_or(first, |scale| scale.number());
+        let cosines = self.cosines();
         let others = ((cosines.clone() * scale).exp() * (self.one_hot() * -1.0 + 1.0)).sum(2).number();
         let mut own: Vec<_> = self.own_cosines().values().into_iter().collect();
         own.sort_by(f32::total_cmp);
@@ -91,8 +91,9 @@ impl Batch<'_> {
     }
 
     pub(super) fn adaptiveface(&self) -> Tracked {
-        let (count, weights, classes) =
-            (self.truth.sizes.len(), self.class_weights().unit().detached(), &self.truth.classes);
+        let count = self.truth.sizes.len();
+        let weights = self.class_weights().unit().detached();
+        let classes = &self.truth.classes;
         let margins =
             self.store.weight("training.margins", count, 1, Start::Value(self.recipe.margin as f32));
         let nearest = weights.rows(classes).matmul(&weights.t()).max(1).values();

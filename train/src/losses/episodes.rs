@@ -1,6 +1,6 @@
 //! Few-shot losses. A batch is one episode: the first half of each class's images is its support, and the rest are queries.
 
-use hz_rerank::head::{Start, Tensor};
+use hz_rerank::toolbox::head::{Start, Tensor};
 
 use super::{Batch, cross_entropy, only, squared_distances};
 use crate::tracked::Tracked;

@@ -7,7 +7,7 @@ mod teachers;
 #[cfg(test)]
 mod tests;
 
-use hz_rerank::head::{Embedded, HeadKind, Pooled, Start, Tensor};
+use hz_rerank::toolbox::head::{Embedded, HeadKind, Pooled, Start, Tensor};
 
 use crate::recipe::{Loss, Recipe};
 use crate::store::Store;
@@ -96,10 +96,8 @@ impl Batch<'_> {
             let inside = table(centres.len(), &|[x1, y1, x2, y2], tile| {
                 f32::from((x1..=x2).contains(&centres[tile][0]) && (y1..=y2).contains(&centres[tile][1]))
             });
-            let (sides, tiles) = (
-                (corners.clone() - table(4, &|object, at| object[at])).abs().sum(2),
-                (objectness.softplus() - objectness * inside).mean(2),
-            );
+            let sides = (corners.clone() - table(4, &|object, at| object[at])).abs().sum(2);
+            let tiles = (objectness.softplus() - objectness * inside).mean(2);
             return Some(((sides + tiles) * table(1, &|_, _| 1.0)).average());
         }
         // ABE's learners are to see different things in one image.

@@ -1,6 +1,6 @@
 //! Losses on the pairs of a batch, which need no classes.
 
-use hz_rerank::head::Tensor;
+use hz_rerank::toolbox::head::Tensor;
 
 use super::{Batch, distances, only};
 use crate::tracked::Tracked;

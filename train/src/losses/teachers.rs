@@ -1,6 +1,6 @@
 //! Distillation from a teacher (Yu et al., 2019).
 
-use hz_rerank::head::{Start, Tensor};
+use hz_rerank::toolbox::head::{Start, Tensor};
 
 use super::{Batch, distances};
 use crate::tracked::Tracked;
@@ -18,8 +18,8 @@ impl Batch<'_> {
     }
 
     pub(super) fn relative(&self) -> Tracked {
-        let ([own, theirs], count) =
-            ([self.unit(), self.taught(0)].map(|rows| distances(&rows, &rows)), self.len());
+        let [own, theirs] = [self.unit(), self.taught(0)].map(|rows| distances(&rows, &rows));
+        let count = self.len();
         let others = own.table(count, count, |a, b| f32::from(a != b));
         ((own - theirs).abs() * others).sum(2).average() / (count - 1) as f64
     }

@@ -3,7 +3,7 @@
 use std::f64::consts::{FRAC_PI_2, FRAC_PI_3, FRAC_PI_6, SQRT_2};
 
 use candle_core::DType;
-use hz_rerank::head::{Embedded, HeadKind, Pooled, Start, Tensor};
+use hz_rerank::toolbox::head::{Embedded, HeadKind, Pooled, Start, Tensor};
 use ndarray::{Array3, arr3};
 
 use super::{Batch, CENTRES, CLASS_WEIGHTS, Truth};
@@ -27,10 +27,8 @@ fn truth(classes: &[usize], sizes: &[usize], taught: [Tracked; 3]) -> Truth {
 /// centres (1, 0) and (0, 1), the scale 2 and the margin π/6.
 fn worked(loss: Loss) -> (f64, Store) {
     let (store, root) = (Store::new(0, DType::F32), 0.75f32.sqrt());
-    let (features, axes) = (
-        Tracked::new(&arr3(&[[[1.0, 0.0], [0.5, root], [0.0, 1.0], [-root, 0.5]]])),
-        Tracked::new(&arr3(&[[[1.0, 0.0], [0.0, 1.0]]])),
-    );
+    let features = Tracked::new(&arr3(&[[[1.0, 0.0], [0.5, root], [0.0, 1.0], [-root, 0.5]]]));
+    let axes = Tracked::new(&arr3(&[[[1.0, 0.0], [0.0, 1.0]]]));
     store.set(
         CLASS_WEIGHTS,
         Tracked::new(&arr3(&[[[1.0, 0.0], if loss == Regularface { [3.0, 4.0] } else { [0.0, 2.0] }]])),
@@ -39,10 +37,8 @@ fn worked(loss: Loss) -> (f64, Store) {
     store.set("training.hdml", axes.table(1, 1, |_, _| 0.1 / 2f32.ln()));
     store.set("training.scale", axes.table(1, 1, |_, _| 4.0));
     // The teacher puts each image on its class's axis.
-    let (recipe, theirs) = (
-        Recipe { scale: 2.0, margin: FRAC_PI_6, images_per_class: 2, ..Recipe::default() },
-        axes.rows(&[0, 0, 1, 1]),
-    );
+    let recipe = Recipe { scale: 2.0, margin: FRAC_PI_6, images_per_class: 2, ..Recipe::default() };
+    let theirs = axes.rows(&[0, 0, 1, 1]);
     let truth = truth(&[0, 0, 1, 1], &[9, 1], [theirs.clone(), theirs.clone() * 2.0, theirs]);
     let pooled = Pooled {
         branches: vec![features.clone()],

@@ -1,0 +1,101 @@
+//! The parts of the main path that a configuration picks. The toolbox may then replace some of them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Config, Profile};
+use crate::error::{Error, Result, ensure};
+use crate::extract::dense::{Attention, Gem};
+use crate::extract::{Dense, Encoder, Reduction, Unencoded};
+use crate::gallery::Files;
+use crate::index::{Asmk, Codebook, Cosine, Whitening};
+use crate::pipeline::Pipeline;
+use crate::simd::Cpu;
+use crate::verify::Geometric;
+
+pub(super) struct Parts {
+    pub codebook: Arc<Codebook>,
+    pub dense: Dense,
+    pub encoder: Arc<dyn Encoder>,
+    pub pipeline: Pipeline,
+}
+
+impl Parts {
+    pub fn new(cpu: Cpu, config: &Config, files: &Files) -> Result<Self> {
+        let (codebook, reduction) =
+            read_codebook(cpu, config, &files.codebook).map_err(blame("codebook", &config.codebook))?;
+        let codebook = Arc::new(codebook);
+        let attention = (!files.attention.is_empty()).then(|| Attention::from_bytes(&files.attention));
+        let pooler = Arc::new(Gem { cpu, power: config.dense.gem_power as f32 });
+        let dense = Dense {
+            options: config.dense.clone(),
+            max_features: config.extract.max_features,
+            attention: attention.transpose().map_err(blame("dense.attention", &config.dense.attention))?,
+            reduction: reduction.under(&*pooler),
+            pooler,
+        };
+        let global_weight = config.global_weight as f32;
+        let pipeline = Pipeline {
+            scorer: Arc::new(Asmk {
+                cpu,
+                codebook: codebook.clone(),
+                global: Arc::new(Cosine(cpu)),
+                global_weight,
+            }),
+            rescorers: Vec::new(),
+            verifier: Arc::new(Geometric {
+                cpu,
+                frames: config.verify.clone(),
+                delf: config.delf.clone(),
+                tree: None,
+            }),
+            shortlist: config.shortlist,
+            scoring_time: Default::default(),
+            verifying_time: Default::default(),
+        };
+        Ok(Self { codebook, dense, encoder: Arc::new(Unencoded), pipeline })
+    }
+}
+
+/// A file holds the codebook of built-in features or that of a network's. The other is then the default.
+fn read_codebook(cpu: Cpu, config: &Config, file: &[u8]) -> Result<(Codebook, Reduction)> {
+    let builtin = || Codebook::from_bytes(cpu, Codebook::builtin_file());
+    if file.is_empty() {
+        return Ok((builtin()?, Reduction::default()));
+    } else if Whitening::is_file(file) {
+        return Ok((builtin()?, Reduction::new(Whitening::from_bytes(file)?)));
+    }
+    ensure!(
+        config.profile != Profile::Delg,
+        Config,
+        "not a PCA codebook, which profile delg needs; learn one under that profile"
+    );
+    Ok((Codebook::from_bytes(cpu, file)?, Reduction::default()))
+}
+
+/// Names a key of the configuration in an error, with its file unless a gallery carries that.
+pub(super) fn blame(key: &str, path: &Option<PathBuf>) -> impl Fn(Error) -> Error {
+    move |error| match path {
+        Some(path) => error.about_file(key, path),
+        None => error.about(key),
+    }
+}
+
+/// The extractor of a profile with a network, in a build that runs none.
+#[cfg(not(feature = "network"))]
+pub(super) struct NoNetwork;
+
+#[cfg(not(feature = "network"))]
+impl crate::extract::Extractor for NoNetwork {
+    fn extract(
+        &self,
+        _: crate::runtime::workers::Workers,
+        _: &crate::image::Image,
+        _: Option<&crate::image::Foreground>,
+    ) -> Result<crate::Features> {
+        Err(crate::error::error!(
+            Config,
+            "this build runs no network; pass features, or maps to hz_maps_extract"
+        ))
+    }
+}

@@ -1,0 +1,79 @@
+//! Extracting once for several configurations.
+
+use std::sync::Arc;
+
+use super::Toolbox;
+use crate::engine::{Config, Entry};
+use crate::error::Result;
+use crate::features::{Features, Space};
+use crate::toolbox::{Pooling, PoolingOptions};
+
+/// An image's features, with a global descriptor for each way of pooling.
+pub struct Variants {
+    features: Arc<Features>,
+    globals: Vec<(Space, Vec<f32>)>,
+}
+
+impl Variants {
+    /// The features under the pooling with this index.
+    pub fn get(&self, pooling: usize) -> Arc<Features> {
+        match self.globals.get(pooling) {
+            Some((space, global)) => {
+                Features { network: Some(*space), global: global.clone(), ..(*self.features).clone() }.into()
+            }
+            None => self.features.clone(),
+        }
+    }
+}
+
+impl Config {
+    /// The configuration that extracts for this one, and for all others that give the same.
+    pub fn extraction(&self) -> Self {
+        let Self {
+            profile, threads, codebook, head, extract, dense, network, onnx, camera, mut pooling, ..
+        } = self.clone();
+        // Any other than the default pools a transformer's patches, and not its class token.
+        if !pooling.is_default() {
+            pooling = PoolingOptions {
+                methods: vec![Pooling::Spoc],
+                layers: pooling.layers,
+                ..PoolingOptions::default()
+            };
+        }
+        Self { threads, codebook, head, extract, dense, network, onnx, camera, pooling, ..Self::of(profile) }
+    }
+}
+
+impl Toolbox<'_> {
+    /// For an engine of [`Config::extraction`]: the entries' features under each of the `poolings` of the configurations that gave it.
+    #[cfg_attr(not(feature = "network"), expect(unused_variables))]
+    pub fn extract_variants(
+        self,
+        entries: &[Entry],
+        poolings: &[PoolingOptions],
+        progress: impl Fn() + Sync,
+    ) -> Result<Vec<Variants>> {
+        #[cfg(feature = "network")]
+        if self.engine.config.profile.runs_network() && !self.engine.config.pooling.is_default() {
+            let crate::Engine { cpu, config, model, .. } = self.engine;
+            let network = &model.loaded()?.network;
+            let poolers: Vec<_> =
+                poolings.iter().map(|own| super::poolings(*cpu, config, own.clone())).collect();
+            let reductions =
+                poolers.iter().map(|own| model.reduction_for(network, own)).collect::<Result<Vec<_>>>()?;
+            return self.with_candidates(entries, progress, |features, candidates| {
+                let globals = poolers
+                    .iter()
+                    .zip(&reductions)
+                    .map(|(pooler, reduction)| Ok((reduction.space, candidates.global(pooler, reduction)?)));
+                Ok(Variants { features: features.into(), globals: globals.collect::<Result<_>>()? })
+            });
+        }
+        Ok(self
+            .engine
+            .extract_all(entries, crate::image::Role::Gallery, progress)?
+            .into_iter()
+            .map(|features| Variants { features, globals: Vec::new() })
+            .collect())
+    }
+}

@@ -1,0 +1,8 @@
+//! The calls of the toolbox.
+
+mod global;
+mod labels;
+mod matrix;
+mod vectors;
+
+pub use {global::*, labels::*, matrix::*, vectors::*};

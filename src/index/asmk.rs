@@ -1,0 +1,228 @@
+//! Aggregated selective match kernels (Tolias, Avrithis and Jégou, 2013), with 32-bit signatures and weak
+//! geometric consistency (Jégou, Douze and Schmid, 2008): only words that agree on the image's rotation add up.
+
+use std::f32::consts::TAU;
+
+use super::Vocabulary;
+use crate::features::{Family, Features, SIFT_DIMENSIONS, Signature};
+use crate::runtime::workers::Workers;
+use crate::simd::{Cpu, dispatch};
+
+/// Words for each descriptor of a query; a gallery image has one.
+const QUERY_WORDS: usize = 3;
+/// Angles are told apart in so many parts of a full circle.
+pub(crate) const ORIENTATION_BINS: usize = 8;
+/// Perspective and rounding spread a true rotation, so the orientation bins beside the best one count this much.
+const NEIGHBOUR_SHARE: f32 = 0.3;
+/// Signs that differ by this much add nothing; a firm one counts 3 and any other 1.
+const UNRELATED: u32 = 38;
+/// Weights are integers on this scale, so that sums do not depend on their order. No sum passes 2³².
+const FULL_WEIGHT: u32 = 4096;
+/// Frequencies count this many typical images beside the gallery's, so that one of one or two has weights too.
+const PRIOR_IMAGES: f32 = 50.0;
+const PRIOR_SHARE: f32 = 0.03;
+/// A word in fewer of the images gains no more weight.
+const RAREST_SHARE: f32 = 3e-4;
+
+/// One word of an image. A gallery keeps only its signs and orientation bin, but a query also knows which signs are
+/// beyond doubt.
+#[derive(Clone, Copy)]
+pub(crate) struct Word {
+    pub number: u16,
+    /// Of the angle of its first feature.
+    orientation_bin: u8,
+    signs: u32,
+    /// The dimensions in which the residual is larger than its mean.
+    firm: u32,
+    /// In the gallery at hand.
+    weight: u32,
+}
+
+impl Word {
+    #[cfg(test)]
+    pub fn all_of(Signature { words, signs, orientation_bins }: &Signature) -> Vec<Self> {
+        let word = |((&number, &signs), &orientation_bin)| Self {
+            number,
+            orientation_bin,
+            signs,
+            firm: signs,
+            weight: 0,
+        };
+        words.iter().zip(signs).zip(orientation_bins).map(word).collect()
+    }
+
+    /// What a query's word adds to an image that has it with these signs.
+    #[inline(always)]
+    pub fn term(self, signs: u32) -> u32 {
+        let difference = self.signs ^ signs;
+        let closeness =
+            UNRELATED.saturating_sub(difference.count_ones() + 2 * (difference & self.firm).count_ones());
+        closeness * closeness * closeness * self.weight / FULL_WEIGHT
+    }
+
+    /// The orientation bin of the rotation from a query's word to an image's, given the low bits of that one's orientation bin.
+    #[inline(always)]
+    pub fn rotation(self, orientation_bin: u32) -> u32 {
+        orientation_bin.wrapping_sub(self.orientation_bin.into()) % ORIENTATION_BINS as u32
+    }
+}
+
+/// Finds the words of built-in features.
+#[derive(Clone, Copy)]
+pub(crate) struct Aggregator<'a> {
+    pub cpu: Cpu,
+    pub workers: Workers,
+    pub vocabulary: &'a Vocabulary,
+}
+
+impl Aggregator<'_> {
+    /// Gives built-in features the signature of a gallery image, unless they have it.
+    pub fn sign(self, features: &Features) {
+        // Not `get_or_init`, which would hold a lock while other threads are set to work.
+        if let Family::Sift { signature, .. } = &features.family
+            && signature.get().is_none()
+        {
+            let all = self.aggregate(features, 1);
+            _ = signature.set(Signature {
+                words: all.iter().map(|word| word.number).collect(),
+                signs: all.iter().map(|word| word.signs).collect(),
+                orientation_bins: all.iter().map(|word| word.orientation_bin).collect(),
+            });
+        }
+    }
+
+    /// The words of a query; `None` for other features.
+    pub fn query(self, features: &Features) -> Option<Vec<Word>> {
+        features.is_builtin().then(|| self.aggregate(features, QUERY_WORDS))
+    }
+
+    fn aggregate(self, features: &Features, words: usize) -> Vec<Word> {
+        let Self { cpu, workers, vocabulary } = self;
+        let codes = &features.codes;
+        let bright = features.classes()[0].end;
+        let share = workers.share(codes.len(), 64);
+        let assigned = workers.map((0..codes.len()).step_by(share), |first| {
+            let (mut assigned, mut found) = (Vec::with_capacity(share * words), Vec::new());
+            dispatch!(cpu, isa => for row in first..(first + share).min(codes.len()) {
+                vocabulary.nearest(isa, codes, row, words, &mut found);
+                let word = |leaf: u16| 2 * u32::from(leaf) + u32::from(row >= bright);
+                assigned.extend(found.iter().map(|&leaf| word(leaf as u16) << 16 | row as u32));
+            });
+            assigned
+        });
+        let mut assigned = assigned.concat();
+        assigned.sort_unstable();
+
+        let mut all = Vec::with_capacity(assigned.len());
+        dispatch!(cpu, _ => for members in assigned.chunk_by(|a, b| a >> 16 == b >> 16) {
+            let number = (members[0] >> 16) as u16;
+            let centre = &vocabulary.leaves.row(usize::from(number / 2))[..SIFT_DIMENSIONS];
+            let mut residual = [0i32; SIFT_DIMENSIONS];
+            for &member in members {
+                let code = &codes.row(usize::from(member as u16))[..SIFT_DIMENSIONS];
+                for (sum, (&value, &centre)) in residual.iter_mut().zip(code.iter().zip(centre)) {
+                    *sum += i32::from(value) - i32::from(centre);
+                }
+            }
+            let (total, mut signs, mut firm) = (residual.iter().map(|sum| sum.abs()).sum::<i32>(), 0, 0);
+            for (bit, &sum) in residual.iter().enumerate() {
+                signs |= u32::from(sum > 0) << bit;
+                firm |= u32::from(sum.abs() * SIFT_DIMENSIONS as i32 > total) << bit;
+            }
+            // Upright edges lie in the middle of an orientation bin.
+            let turns = features.keypoints[usize::from(members[0] as u16)].angle / TAU + 2.0;
+            let orientation_bin = ((turns * ORIENTATION_BINS as f32 + 0.5) as usize % ORIENTATION_BINS) as u8;
+            all.push(Word { number, orientation_bin, signs, firm, weight: 0 });
+        });
+        all
+    }
+}
+
+/// In how many of a gallery's images each word stands.
+#[derive(Default)]
+pub(crate) struct Frequencies {
+    pub images: usize,
+    pub counts: Vec<u32>,
+}
+
+impl Frequencies {
+    pub fn new<'a>(words: usize, signatures: impl Iterator<Item = &'a Signature>) -> Self {
+        let mut frequencies = Self { images: 0, counts: vec![0; words] };
+        for signature in signatures {
+            frequencies.images += 1;
+            for &word in &signature.words {
+                if let Some(count) = frequencies.counts.get_mut(usize::from(word)) {
+                    *count += 1;
+                }
+            }
+        }
+        frequencies
+    }
+
+    /// The squared inverse document frequency, from 0 to 1.
+    fn weight(&self, word: u16) -> f32 {
+        let share = (self.counts[usize::from(word)] as f32 + PRIOR_SHARE * PRIOR_IMAGES)
+            / (self.images as f32 + PRIOR_IMAGES);
+        (share.ln() / RAREST_SHARE.ln()).min(1.0).powi(2)
+    }
+}
+
+/// A query's words, weighted for one gallery.
+pub(crate) struct Probe {
+    pub words: Vec<Word>,
+    /// The sum that the query's own image has, over the square root of its words.
+    unit: f32,
+}
+
+impl Probe {
+    pub fn new(query: &[Word], frequencies: &Frequencies) -> Self {
+        let weighted = |word: &Word| Word {
+            weight: (frequencies.weight(word.number) * FULL_WEIGHT as f32).ceil() as u32,
+            ..*word
+        };
+        let words: Vec<_> = query.iter().map(weighted).collect();
+        let mean = words.iter().map(|word| word.term(word.signs) as f32).sum::<f32>() / words.len() as f32;
+        Self { unit: mean * (words.len() as f32 / QUERY_WORDS as f32).sqrt(), words }
+    }
+
+    /// For each word of the vocabulary, its place among the query's; past the last where the query lacks it.
+    pub fn table(&self, words: usize) -> Vec<u32> {
+        let mut table = vec![u32::MAX; words];
+        (0..).zip(&self.words).for_each(|(place, word)| table[usize::from(word.number)] = place);
+        table
+    }
+
+    /// From 0, with no word in common, to about 1 for the same image.
+    pub fn score(&self, cpu: Cpu, table: &[u32], image: &Signature) -> f32 {
+        const AT_ONCE: usize = 256;
+        let (mut sums, mut shared) = ([0; ORIENTATION_BINS], [(0, 0); AT_ONCE]);
+        dispatch!(cpu, _ => for (part, numbers) in image.words.chunks(AT_ONCE).enumerate() {
+            // One word in ten is shared, at random, so those are first gathered without a branch.
+            let mut count = 0;
+            for (at, &number) in (part * AT_ONCE..).zip(numbers) {
+                let place = table.get(usize::from(number)).copied().unwrap_or(u32::MAX);
+                shared[count % AT_ONCE] = (at as u32, place);
+                count += usize::from(place != u32::MAX);
+            }
+            for &(at, place) in &shared[..count] {
+                let word = self.words[place as usize];
+                sums[word.rotation(image.orientation_bins[at as usize].into()) as usize] += word.term(image.signs[at as usize]);
+            }
+        });
+        self.score_of(&sums, image.words.len())
+    }
+
+    /// The score of an image with so many words, from the sum of its terms for each rotation.
+    #[inline(always)]
+    pub fn score_of(&self, sums: &[u32; ORIENTATION_BINS], image_words: usize) -> f32 {
+        let sums = sums.map(|sum| sum as f32);
+        let around = |bin: usize| {
+            sums[bin]
+                + NEIGHBOUR_SHARE
+                    * (sums[(bin + 1) % ORIENTATION_BINS]
+                        + sums[(bin + ORIENTATION_BINS - 1) % ORIENTATION_BINS])
+        };
+        let best = (0..ORIENTATION_BINS).map(around).fold(0.0, f32::max);
+        if best <= 0.0 { 0.0 } else { best / (self.unit * (image_words.max(1) as f32).sqrt()) }
+    }
+}
