@@ -34,10 +34,19 @@ IN_TREE := PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so
 WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
 LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 
-.PHONY: ports install wheel firmware all demo programs test lint bench fuzz header codebook
+.PHONY: library ports install wheel firmware all demo programs test lint bench fuzz header codebook
 
 all:
 	$(CARGO) build --release --locked
+
+# A first demo does without the command, and so without what training needs. Once the command is wanted, the library
+# is built with it, since cargo would otherwise rebuild the library for each of the two sets of dependencies.
+ifeq ($(MAKECMDGOALS)$(wildcard $(RELEASE)/hz),demo)
+library:
+	$(CARGO) build --release --locked -p hz-rerank -p hz-scenes
+else
+library: all
+endif
 
 $(RELEASE)/libhz_rerank.a: all ;
 
@@ -70,13 +79,13 @@ firmware:
 demo: $(PROGRAMS)/retrieval_demo $(if $(findstring $(SCENES),$(GALLERY)$(QUERY)),$(SCENES))
 	@$< "$$GALLERY" "$$QUERY" "$$OUT"
 
-$(SCENES): $(wildcard scenes/src/*.rs)
-	$(CARGO) run --locked -p hz-scenes -- $@
+$(SCENES): $(wildcard scenes/src/*.rs) | library
+	$(RELEASE)/hz-scenes $@
 	touch $@
 
-programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static camera_loop npu_loop lifecycle soak header_in_cpp11)
+programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static camera_loop npu_loop lifecycle soak header_in_cpp11 released_header)
 
-$(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | all $(PROGRAMS)
+$(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | library $(PROGRAMS)
 	$(CXX) -std=c++17 $(WARNINGS) $< $(LINK) -o $@
 
 $(PROGRAMS)/%: c_examples/%.c $(wildcard c_examples/*.h) include/hz_rerank.h | all $(PROGRAMS)
@@ -93,6 +102,9 @@ $(PROGRAMS)/soak: tests/c/soak.c include/hz_rerank.h | all $(PROGRAMS)
 
 $(PROGRAMS)/header_in_cpp11: tests/c/header_in_cpp11.cpp include/hz_rerank.h | all $(PROGRAMS)
 	$(CXX) -std=c++11 $(WARNINGS) $< $(LINK) -o $@
+
+$(PROGRAMS)/released_header: tests/c/released_header.c | all $(PROGRAMS)
+	$(CC) -std=gnu99 -Itests/fixtures/header-0.1.0 $(WARNINGS) $< $(LINK) -o $@
 
 $(PROGRAMS):
 	mkdir -p $@
@@ -113,6 +125,7 @@ lint: $(VENV)/ready
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	$(CARGO) clippy --locked -p hz-rerank --no-default-features -- -D warnings
+	RUSTDOCFLAGS="-D warnings" $(CARGO) doc --locked -p hz-rerank --no-deps
 	$(VENV)/bin/ruff format --check
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy
@@ -138,6 +151,6 @@ header:
 	HZ_RENEW_HEADER=1 $(CARGO) test --locked --workspace --test abi header
 
 codebook: all
-	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/describe/builtin.codebook
-	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/engine/resnet50.codebook \
+	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/index/builtin.codebook
+	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/extract/network/resnet50.codebook \
 		--set profile=delg --set network.precision=f32 --set 'network.scales=[0.5, 0.7071, 1]'
