@@ -28,7 +28,7 @@ fn features_stored_as_version_2_match_fresh_ones() {
 
 #[test]
 fn the_built_in_pca_codebook_opens_and_never_changes() {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/engine/resnet50.codebook");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/extract/network/resnet50.codebook");
     let (mut local, mut global) = (null_mut(), null_mut());
     check(unsafe { hz_pca_load(Entry::path(&path).address().cast(), &raw mut local, &raw mut global) })
         .unwrap();
