@@ -14,6 +14,8 @@
 CARGO ?= cargo
 PYTHON ?= python3
 PREFIX ?= /usr/local
+# A shell leaves the tilde of PREFIX=~/.local to make.
+override PREFIX := $(PREFIX:~/%=$(HOME)/%)
 LIB ?= lib
 DATA ?= ../shared/data
 export CARGO_TARGET_DIR := $(CURDIR)/target

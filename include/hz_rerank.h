@@ -990,7 +990,7 @@ int hz_is_verified(float similarity,
  * An entry is the path of an image or features file, a pointer to an hz_image, or an hz_features*, and
  * kinds may be mixed. pSimilarity[q] and pIndex[q] are the caller's rows of nTopK elements, filled best
  * first; slots past the gallery's size hold index -1 and similarity 0. A similarity above 0.6 means
- * verified: the same object. nTopK never changes who is verified.
+ * verified: the same object, unless the configuration has shortlist = 0. nTopK never changes who is verified.
  */
 int hz_reRank_By_Geometric_Verification(const void *pHandle,
                                         const char **ppQuery,

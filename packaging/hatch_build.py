@@ -11,7 +11,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 class Cargo(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        command = ["cargo", "build", "--release", "--locked", "-p", "hz-rerank"]
+        command = ["cargo", "rustc", "--release", "--locked", "-p", "hz-rerank", "--lib", "--crate-type=cdylib"]
         command.append("--message-format=json-render-diagnostics")
         lines = subprocess.run(
             command, cwd=self.root, check=True, stdout=subprocess.PIPE, text=True

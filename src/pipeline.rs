@@ -19,7 +19,7 @@ pub(crate) struct Pipeline {
     pub scorer: Arc<dyn Scorer>,
     pub rescorers: Vec<Arc<dyn Rescorer>>,
     pub verifier: Arc<dyn Verifier>,
-    /// How many entries are verified for each query.
+    /// How many entries are checked by the verifier for each query.
     pub shortlist: usize,
     pub scoring_time: Clock,
     pub verifying_time: Clock,
@@ -40,7 +40,7 @@ impl Pipeline {
             workers.join(|| self.scoring_time.time(|| search.scores()), || search.verifier()).0?;
         for rescorer in &self.rescorers {
             let values =
-                self.scoring_time.time(|| rescorer.rescore(&mut search, &scores, gallery.history()))?;
+                self.scoring_time.time(|| rescorer.rescore(&mut search, &scores, gallery.keyed_memo()))?;
             scores = scores.rescored(values);
         }
         let shortlist = scores.shortlist(self.shortlist, eligible)?;
@@ -53,13 +53,13 @@ impl Pipeline {
 
 /// Turns a query's scores into better ones before the shortlist is chosen, as query expansion does.
 pub(crate) trait Rescorer: Send + Sync {
-    fn rescore(&self, search: &mut Search, scores: &Scores, history: History) -> Result<Vec<f32>>;
+    fn rescore(&self, search: &mut Search, scores: &Scores, memo: KeyedMemo) -> Result<Vec<f32>>;
 }
 
 /// What rescorers have learned of a gallery and keep for later queries, in a type of their own.
 pub(crate) type Memo = OnceLock<Box<dyn Any + Send + Sync>>;
-/// A gallery's memo, and the numbers by which it knows the present entries.
-pub(crate) type History<'a> = (&'a Memo, Cow<'a, [u64]>);
+/// A gallery's memo, and for each present entry the key under which the memo knows it.
+pub(crate) type KeyedMemo<'a> = (&'a Memo, Cow<'a, [u64]>);
 
 /// A gallery as a search sees it, whether a call has passed it or it is kept.
 #[derive(Clone, Copy)]
@@ -71,7 +71,7 @@ pub(crate) struct Collection<'a> {
 }
 
 impl<'a> Collection<'a> {
-    pub fn history(self) -> History<'a> {
+    pub fn keyed_memo(self) -> KeyedMemo<'a> {
         (self.memo, self.candidates.identities())
     }
 }
@@ -116,7 +116,7 @@ impl<'a> Search<'a> {
 pub struct Hit {
     /// The entry's place in the gallery.
     pub index: usize,
-    /// From 0 to 1; above [`VERIFIED_ABOVE`](crate::VERIFIED_ABOVE) means the same object.
+    /// From 0 to 1; above [`VERIFIED_ABOVE`](crate::VERIFIED_ABOVE) means the same object, unless `shortlist` is 0.
     pub similarity: f32,
     /// What the shortlist was chosen by.
     pub score: f32,
@@ -142,7 +142,8 @@ impl Ranking {
         verdicts: Vec<Verdict>,
         verifier: &dyn QueryVerifier,
     ) -> Result<Self> {
-        drop(memory::claim_if_large(96 * scores.values.len(), "the ranking")?);
+        // A hit and its sort key are held for every entry, with room for vectors that grow.
+        memory::check(96 * scores.values.len(), "the ranking")?;
         let orders_by_evidence = verifier.orders_by_evidence();
         let hit = |index: usize, Verdict { evidence, inliers }| {
             let score = scores.values[index];

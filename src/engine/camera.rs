@@ -9,20 +9,20 @@ use crate::runtime::files::load;
 use crate::runtime::process::PerProcess;
 use crate::simd::Cpu;
 
-pub(super) struct Mount(PerProcess<RwLock<Option<Arc<Camera>>>>);
+pub(super) struct CameraSlot(PerProcess<RwLock<Option<Arc<Camera>>>>);
 
-impl Default for Mount {
+impl Default for CameraSlot {
     fn default() -> Self {
         Self(PerProcess::new(RwLock::default()))
     }
 }
 
-impl Mount {
+impl CameraSlot {
     fn slot(&self) -> &RwLock<Option<Arc<Camera>>> {
         self.0.get(|parent| RwLock::new(parent.try_read().ok().and_then(|camera| camera.clone())))
     }
 
-    pub fn camera(&self) -> Option<Arc<Camera>> {
+    pub fn get(&self) -> Option<Arc<Camera>> {
         self.slot().read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 

@@ -63,7 +63,7 @@ pub struct Engine {
     encoder: Arc<dyn Encoder>,
     pipeline: Pipeline,
     toolbox: toolbox::Equipment,
-    mount: camera::Mount,
+    camera: camera::CameraSlot,
     pool: Pool,
     cache: Cache,
     /// For the gallery that re-rank calls pass.
@@ -110,7 +110,7 @@ impl Engine {
         let engine = Self {
             pool: Pool::new(config.threads),
             cache: Cache::new(config.cache_mb.saturating_mul(1 << 20)),
-            mount: camera::Mount::default(),
+            camera: camera::CameraSlot::default(),
             memo: Memo::default(),
             #[cfg(feature = "network")]
             model,
@@ -144,7 +144,7 @@ impl Engine {
 
     /// From now on, frames get no features where they show the `background` or where the `mask` is black.
     pub fn set_camera(&self, background: Option<&Entry>, mask: Option<&Entry>) -> Result<()> {
-        self.mount.set(self.cpu, background, mask)
+        self.camera.set(self.cpu, background, mask)
     }
 
     /// What the codebook holds, in words.

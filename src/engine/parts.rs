@@ -31,7 +31,7 @@ impl Parts {
             options: config.dense.clone(),
             max_features: config.extract.max_features,
             attention: attention.transpose().map_err(blame("dense.attention", &config.dense.attention))?,
-            reduction: reduction.under(&*pooler),
+            reduction: reduction.for_pooler(&*pooler),
             pooler,
         };
         let global_weight = config.global_weight as f32;
@@ -73,7 +73,7 @@ fn read_codebook(cpu: Cpu, config: &Config, file: &[u8]) -> Result<(Codebook, Re
     Ok((Codebook::from_bytes(cpu, file)?, Reduction::default()))
 }
 
-/// Names a key of the configuration in an error, with its file unless a gallery carries that.
+/// Puts a key of the configuration before an error, with its path if that is set.
 pub(super) fn blame(key: &str, path: &Option<PathBuf>) -> impl Fn(Error) -> Error {
     move |error| match path {
         Some(path) => error.about_file(key, path),

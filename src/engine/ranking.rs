@@ -53,7 +53,7 @@ impl Engine {
                     self.pipeline.scorer.prepare_entry(workers, &features);
                     Ok(features)
                 };
-                // Both begin with steps that one thread must take, so a lone query overlaps with its gallery.
+                // The first query is extracted while the gallery is prepared, since each starts on one thread.
                 let (scan, first_query) = workers.join(
                     || each(workers, "gallery", gallery, features_of).map(|all| Scan::new(self.words(), all)),
                     || resolver.query(workers, first_query),

@@ -32,7 +32,7 @@ pub(super) struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub fn new(engine: &'a Engine) -> Self {
-        Self { engine, cache: engine.cache.visit(), camera: engine.mount.camera(), offers: Mutex::default() }
+        Self { engine, cache: engine.cache.visit(), camera: engine.camera.get(), offers: Mutex::default() }
     }
 
     /// Features that are not worth keeping: most queries come once.

@@ -33,7 +33,7 @@ pub(crate) trait Extractor: Send + Sync {
 pub(crate) trait Encoder: Send + Sync {
     fn encode(&self, features: Arc<Features>) -> Result<Arc<Features>>;
 
-    /// An error if it can encode nothing.
+    /// Fails if the encoder has yet to be learned.
     fn check(&self) -> Result<()> {
         Ok(())
     }

@@ -40,7 +40,7 @@ pub struct hz_pca_info {
 unsafe fn finite_rows<'a>(start: *const f32, count: c_int, length: c_int) -> Result<ArrayView2<'a, f32>> {
     let rows = unsafe { arguments::rows("rows", start, count, length) }?;
     check_finite("rows", rows.as_slice().unwrap_or_default(), rows.ncols())?;
-    drop(crate::runtime::memory::claim(4 * rows.len(), "a copy of the rows")?);
+    crate::runtime::memory::check(4 * rows.len(), "a copy of the rows")?;
     Ok(rows)
 }
 

@@ -67,7 +67,7 @@ unsafe fn rows<T>(name: &str, rows: *mut *mut T, count: usize, top_k: usize) -> 
 /// An entry is the path of an image or features file, a pointer to an hz_image, or an hz_features*, and
 /// kinds may be mixed. pSimilarity[q] and pIndex[q] are the caller's rows of nTopK elements, filled best
 /// first; slots past the gallery's size hold index -1 and similarity 0. A similarity above 0.6 means
-/// verified: the same object. nTopK never changes who is verified.
+/// verified: the same object, unless the configuration has shortlist = 0. nTopK never changes who is verified.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_reRank_By_Geometric_Verification(
     pHandle: *const c_void,

@@ -59,11 +59,11 @@ pub(crate) struct Query {
 /// What a query is scored against.
 pub(crate) trait Candidates: Sync {
     fn count(&self) -> usize;
-    /// Gives `check` every kind of features that is among them, and says where it failed.
+    /// Gives `check` every kind of features that is among them, and names the entry in its error.
     fn check_kinds(&self, check: &mut dyn FnMut(Kind) -> Result<()>) -> Result<()>;
     /// An entry's global descriptor and its compressed code. Either may be empty.
     fn global(&self, index: usize) -> (&[f32], &[u8]);
-    /// For each entry, a number that no other features have had.
+    /// For each entry, a key that changes whenever its features do.
     fn identities(&self) -> Cow<'_, [u64]>;
     /// Each entry's ASMK score against a query with these words.
     fn asmk(&self, cpu: Cpu, workers: Workers, words: &[asmk::Word]) -> Vec<f32>;

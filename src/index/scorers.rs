@@ -16,7 +16,7 @@ pub(crate) struct Cosine(pub Cpu);
 impl Cosine {
     /// Refuses candidates that cannot be compared with the query, and says whether all have global descriptors.
     pub fn check(query: &Query, candidates: &dyn Candidates) -> Result<bool> {
-        drop(memory::claim_if_large(32 * candidates.count(), "the scores")?);
+        memory::check(32 * candidates.count(), "the scores")?;
         let ours = query.features.kind();
         let mut all_have_global = ours.has_global();
         candidates.check_kinds(&mut |theirs| {

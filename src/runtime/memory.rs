@@ -41,6 +41,11 @@ pub(crate) fn claim_if_large(bytes: usize, purpose: &str) -> Result<Claim> {
     if bytes < HEADROOM_BYTES / 32 { Ok(Claim(0)) } else { claim(bytes, purpose) }
 }
 
+/// Fails early if so many bytes cannot be had now, for a caller that allocates them at once or after it returns.
+pub(crate) fn check(bytes: usize, purpose: &str) -> Result<()> {
+    claim_if_large(bytes, purpose).map(drop)
+}
+
 /// So many zeros.
 pub(crate) fn zeroed<T: Zeroable>(length: usize, purpose: &str) -> Result<Vec<T>> {
     let bytes = length.saturating_mul(size_of::<T>());

@@ -14,7 +14,7 @@ pub(crate) struct Encoding {
     pub cpu: Cpu,
     pub encoder: GlobalEncoder,
     /// The hash of the codebook of built-in features.
-    pub local_codebook: u64,
+    pub local_codebook_hash: u64,
 }
 
 impl Encoding {
@@ -26,7 +26,7 @@ impl Encoding {
     ) -> Result<Arc<Features>> {
         // Only an aggregation can start afresh, from the local features.
         let features = if self.encoder.aggregates() { features } else { Unencoded.encode(features)? };
-        features.kind().check_codebook(self.local_codebook)?;
+        features.kind().check_codebook(self.local_codebook_hash)?;
         self.encoder.encode(self.cpu, &features, boxes).map(Arc::new)
     }
 }

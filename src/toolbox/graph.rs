@@ -11,7 +11,7 @@ use super::{Encoding, RerankOptions};
 use crate::error::Result;
 use crate::features::Features;
 use crate::index::{Scores, normalise};
-use crate::pipeline::{Collection, History, Pipeline, Search};
+use crate::pipeline::{Collection, KeyedMemo, Pipeline, Search};
 use crate::runtime::order::highest;
 use crate::runtime::process::Shared;
 use crate::runtime::workers::Workers;
@@ -65,7 +65,7 @@ impl<'a> Graph<'a> {
         settings: &'a GraphSettings,
         pipeline: &'a Pipeline,
         gallery: Collection<'a>,
-        (memo, identities): History<'a>,
+        (memo, identities): KeyedMemo<'a>,
     ) -> Self {
         let memo = memo.get_or_init(|| Box::new(Shared::<Remembered>::default()));
         Self {

@@ -1,4 +1,5 @@
-//! How much a set of inliers proves. The unit is one unambiguous match at a place of its own.
+//! How much a set of inliers proves. The unit is one unambiguous match at a place of its own. Pixels are those of
+//! an image whose longer side is 640.
 
 use super::overlay;
 use super::putative::{Putative, View};
@@ -71,11 +72,12 @@ pub(super) fn weigh(putative: &Putative, inliers: &[usize], overlay_band: f32) -
         return 0.0;
     }
     let ellipses = Moments::of(&distinct).ellipses();
-    let [[a, b], [c, d]] = ellipses.map(|ellipse| ellipse.deviations());
-    if a.min(c) < MIN_WIDTH_PX {
+    let [[minor, major], [their_minor, their_major]] = ellipses.map(|ellipse| ellipse.deviations());
+    if minor.min(their_minor) < MIN_WIDTH_PX {
         return 0.0;
     }
-    let (smaller, larger) = ((a * b).min(c * d).sqrt(), (a * b).max(c * d).sqrt());
+    let (area, their_area) = (minor * major, their_minor * their_major);
+    let (smaller, larger) = (area.min(their_area).sqrt(), area.max(their_area).sqrt());
     let spread = (smaller / FULL_SPREAD_PX[0]).min(larger / FULL_SPREAD_PX[1]).min(1.0);
     let worth =
         (central + f32::min(overlaid, OVERLAY_SUPPORT * central)).min(burst_limit(&distinct)) * spread;

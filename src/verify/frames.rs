@@ -15,7 +15,7 @@ use crate::simd::Cpu;
 
 /// Four matches fit a homography whatever they are.
 const MIN_INLIERS: usize = 5;
-/// A sample of the mirrored query has every so many features: the sparsest that would still show this many inliers.
+/// The mirror test first matches only every 4th, 8th or 16th feature: the fewest that would still show this many inliers.
 const MIRROR_SAMPLE_STEPS: [u16; 3] = [4, 8, 16];
 const MIRROR_SAMPLE_INLIERS: usize = 5;
 
@@ -75,6 +75,8 @@ pub(super) struct FrameRule<'a> {
 }
 
 impl QueryVerifier for FrameRule<'_> {
+    /// A pair is verified if its best transform has [`MIN_INLIERS`] and `min_evidence`. An inlier adds at most 1 to the
+    /// evidence, and less if it is ambiguous, crowded or likely to be part of an overlay.
     fn verdict(&self, gallery: &Features) -> Result<Verdict> {
         self.query.check_comparable(gallery)?;
         let putative = self.putative([View::new(self.query), View::new(gallery)], &self.matcher);
@@ -159,7 +161,7 @@ impl<'a> FrameRule<'a> {
             let matcher = matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step));
             self.explain(&self.putative(views, matcher))
         };
-        // Most pairs are settled by a sample of the features, which would show half of the inliers needed.
+        // All features are matched only if a sample of them predicts as many inliers as the direct fit has.
         let inliers = found.inliers.len();
         let sample = MIRROR_SAMPLE_STEPS
             .iter()
@@ -186,7 +188,7 @@ impl<'a> FrameRule<'a> {
     }
 
     /// The transforms that the matches support. Frames from elsewhere may follow other conventions, so
-    /// RANSAC on the points alone is tried too, unless they verify the pair.
+    /// RANSAC on the points alone is tried too, unless the frames have verified the pair.
     fn search(&self, putative: &Putative) -> Vec<Finding> {
         let band = self.options.overlay_band as f32;
         let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {

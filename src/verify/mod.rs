@@ -42,13 +42,13 @@ pub(crate) trait QueryVerifier: Send + Sync {
 /// What a ranking needs to know of a pair.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Verdict {
-    /// The pair is verified from 1 on.
+    /// As a multiple of what it takes to be verified.
     pub evidence: f32,
     pub inliers: usize,
 }
 
-/// The verifier of every profile. It applies the DELF rule to the features that the rule is for, and the frame-aware
-/// rule to all others.
+/// The verifier of every profile. Built-in features always get the frame-aware rule. So do all others, except that
+/// float descriptors get the DELF rule if a network made them here, or under `delf.always`.
 pub(crate) struct Geometric {
     pub cpu: Cpu,
     pub frames: VerifyOptions,

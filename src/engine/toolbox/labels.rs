@@ -36,7 +36,7 @@ impl Gallery {
             );
             let engine = self.engine();
             job(
-                &Graph::new(&engine.toolbox.graphs, &engine.pipeline, collection, collection.history()),
+                &Graph::new(&engine.toolbox.graphs, &engine.pipeline, collection, collection.keyed_memo()),
                 items,
                 &classes,
             )

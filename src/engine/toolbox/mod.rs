@@ -86,14 +86,14 @@ pub(super) fn equip(cpu: Cpu, config: &mut Config, files: &Files) -> Result<(Equ
     let mut parts = Parts::new(cpu, config, &files)?;
     if !config.pooling.is_default() {
         parts.dense.pooler = Arc::new(poolings(cpu, config, config.pooling.clone()));
-        parts.dense.reduction = parts.dense.reduction.under(&*parts.dense.pooler);
+        parts.dense.reduction = parts.dense.reduction.for_pooler(&*parts.dense.pooler);
     }
     if config.delf.search == Search::KdTree {
         let (frames, delf) = (config.verify.clone(), config.delf.clone());
         parts.pipeline.verifier = Arc::new(Geometric { cpu, frames, delf, tree: Some(two_nearest) });
     }
     let encoding =
-        encoder.map(|encoder| Arc::new(Encoding { cpu, encoder, local_codebook: parts.codebook.hash }));
+        encoder.map(|encoder| Arc::new(Encoding { cpu, encoder, local_codebook_hash: parts.codebook.hash }));
     if let Some(encoding) = &encoding {
         add_encoding(&mut parts, encoding, config.global_weight as f32);
     } else if config.summary.are_set() {
@@ -136,7 +136,7 @@ fn take_encoder(config: &mut Config, file: &mut Bytes) -> Result<Option<GlobalEn
     Ok(Some(encoder))
 }
 
-/// The trained head that a file holds, if any. The file is then empty.
+/// Takes a trained head out of these bytes, if they hold one and not an attention layer.
 fn take_head(config: &Config, file: &mut Bytes) -> Result<Option<Arc<Head>>> {
     if !Head::is_file(file) {
         return Ok(None);
@@ -150,7 +150,7 @@ fn take_head(config: &Config, file: &mut Bytes) -> Result<Option<Arc<Head>>> {
     Ok(Some(head.into()))
 }
 
-/// An aggregation takes the place of ASMK, and any other encoder that of the cosine beside it.
+/// An aggregation replaces ASMK. Any other encoder replaces only the cosine that ASMK is fused with.
 fn add_encoding(parts: &mut Parts, encoding: &Arc<Encoding>, global_weight: f32) {
     let (cpu, codebook) = (encoding.cpu, parts.codebook.clone());
     parts.encoder = encoding.clone();
@@ -169,7 +169,7 @@ fn add_head(
     let Reduction { whitening, space, hash } = std::mem::take(&mut dense.reduction);
     // The head's embedding is whitened already.
     let whitening = Whitening { local: local.or(whitening.local), global: None, ..whitening };
-    dense.reduction = Reduction { whitening, space, hash: hash ^ head.hash }.under(&**head);
+    dense.reduction = Reduction { whitening, space, hash: hash ^ head.hash }.for_pooler(&**head);
     dense.attention = attention;
     dense.pooler = head.clone();
     *encoder = Arc::new(HeadEncoder(dense.reduction.space.codebook));

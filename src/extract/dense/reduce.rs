@@ -30,7 +30,7 @@ impl Reduction {
     }
 
     /// For a global descriptor that is pooled so. Each way of pooling leads into a space of its own.
-    pub fn under(mut self, pooler: &dyn Pooler) -> Self {
+    pub fn for_pooler(mut self, pooler: &dyn Pooler) -> Self {
         self.space.codebook = pooler.space(self.hash);
         self
     }

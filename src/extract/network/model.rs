@@ -125,7 +125,7 @@ impl Model {
             }
         }
         reduction.space.weights = network.weights;
-        Ok(reduction.under(pooler))
+        Ok(reduction.for_pooler(pooler))
     }
 
     /// It is empty for any network but the default.

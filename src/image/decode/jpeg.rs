@@ -83,8 +83,10 @@ fn decode_common(bytes: &[u8], in_colour: bool, may_shrink: MayShrink) -> Result
             drop(decoder);
             let mut ended = memory::with_capacity(bytes.len() + END.len(), "the file")?;
             ended.extend(bytes.iter().chain(&END));
-            let mut strict =
-                Box::new(JpegDecoder::new_with_options(ZCursor::new(ended), options.set_strict_mode(true)));
+            let mut strict = Box::new(JpegDecoder::new_with_options(
+                ZCursor::new(&ended[..]),
+                options.set_strict_mode(true),
+            ));
             strict.decode_into(&mut data)
         }
         outcome => outcome,

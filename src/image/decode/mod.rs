@@ -9,8 +9,9 @@ mod tiff;
 use std::fmt::Display;
 use std::io::Cursor;
 
+use image::codecs::{bmp, gif, png, pnm, webp};
 use image::metadata::Orientation as Exif;
-use image::{ImageDecoder, ImageFormat, ImageReader};
+use image::{ImageDecoder, ImageFormat, ImageResult};
 
 use super::orient::Orientation;
 use super::pixels::{MAX_PIXELS, PixelFormat, check_size};
@@ -56,7 +57,13 @@ impl Codec {
             },
             _ => match image::guess_format(head) {
                 Ok(ImageFormat::Jpeg) => Ok(Self::Jpeg),
-                Ok(format) if format.reading_enabled() => Ok(Self::Other(format)),
+                Ok(
+                    format @ (ImageFormat::Png
+                    | ImageFormat::Gif
+                    | ImageFormat::WebP
+                    | ImageFormat::Bmp
+                    | ImageFormat::Pnm),
+                ) => Ok(Self::Other(format)),
                 Ok(format) => Err(error!(Format, "{format:?} is not supported; {SUPPORTED}")),
                 Err(_) => Err(error!(Format, "neither a features file nor a supported image; {SUPPORTED}")),
             },
@@ -84,11 +91,7 @@ pub(super) fn decode(bytes: &[u8], in_colour: bool, may_shrink: MayShrink) -> Re
 
 fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<Decoded> {
     let corrupt = |cause| corrupt(&format!("{format:?}").to_uppercase(), cause);
-    let mut reader = ImageReader::with_format(Cursor::new(bytes), format);
-    let mut limits = image::Limits::no_limits();
-    limits.max_alloc = Some(8 * MAX_PIXELS);
-    reader.limits(limits);
-    let mut decoder = reader.into_decoder().map_err(corrupt)?;
+    let mut decoder = open_other(Cursor::new(bytes), format).map_err(corrupt)?;
     let size = <[u32; 2]>::from(decoder.dimensions()).map(|side| side as usize);
     check_size(size[0], size[1])?;
     let orientation = Orientation::from_exif(decoder.orientation().map_or(1, Exif::to_exif));
@@ -119,6 +122,19 @@ fn decode_other(bytes: &[u8], format: ImageFormat) -> Result<Decoded> {
         _ => (data, PixelFormat::Rgba),
     };
     Ok(Decoded { data, format, size, shrink: 1, orientation })
+}
+
+/// The crate's own reader would bring in a second copy of the JPEG decoder.
+fn open_other<'a>(file: Cursor<&'a [u8]>, format: ImageFormat) -> ImageResult<Box<dyn ImageDecoder + 'a>> {
+    let mut limits = image::Limits::no_limits();
+    limits.max_alloc = Some(8 * MAX_PIXELS);
+    Ok(match format {
+        ImageFormat::Png => Box::new(png::PngDecoder::with_limits(file, limits)?),
+        ImageFormat::Gif => Box::new(gif::GifDecoder::new(file)?),
+        ImageFormat::WebP => Box::new(webp::WebPDecoder::new(file)?),
+        ImageFormat::Bmp => Box::new(bmp::BmpDecoder::new(file)?),
+        _ => Box::new(pnm::PnmDecoder::new(file)?),
+    })
 }
 
 fn grey_alpha_to_rgba(pixels: &[u8]) -> Result<Vec<u8>> {

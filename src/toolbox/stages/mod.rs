@@ -9,14 +9,14 @@ use super::graph::{Edge, Graph, GraphSettings, Link};
 use super::{RerankOptions, Stage};
 use crate::error::Result;
 use crate::index::{Measure, Scores};
-use crate::pipeline::{History, Rescorer, Search};
+use crate::pipeline::{KeyedMemo, Rescorer, Search};
 use crate::runtime::order::highest;
 use crate::runtime::workers::Workers;
 
 impl Rescorer for GraphSettings {
-    fn rescore(&self, search: &mut Search, scores: &Scores, history: History) -> Result<Vec<f32>> {
+    fn rescore(&self, search: &mut Search, scores: &Scores, memo: KeyedMemo) -> Result<Vec<f32>> {
         scores.check_scored("rerank.stages")?;
-        let graph = Graph::new(self, search.pipeline, search.gallery, history);
+        let graph = Graph::new(self, search.pipeline, search.gallery, memo);
         let are_cosines = scores.measure == Measure::Cosine;
         let mut chain =
             Chain { graph: &graph, options: &self.options, workers: search.workers, search, are_cosines };
