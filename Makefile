@@ -41,11 +41,11 @@ LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 all:
 	$(CARGO) build --release --locked
 
-# A first demo does without the command, and so without what training needs. Once the command is wanted, the library
-# is built with it, since cargo would otherwise rebuild the library for each of the two sets of dependencies.
+# A first demo does without the command and what training needs, and builds the library on all cores, which makes it
+# about 3 % slower. Once the command is wanted, both are built together, or cargo would rebuild the library for each.
 ifeq ($(MAKECMDGOALS)$(wildcard $(RELEASE)/hz),demo)
 library:
-	$(CARGO) build --release --locked -p hz-rerank -p hz-scenes
+	$(CARGO) build --release --locked -p hz-rerank -p hz-scenes --config profile.release.package.hz-rerank.codegen-units=8
 else
 library: all
 endif

@@ -267,7 +267,7 @@ impl Gallery {
     /// For each query, the best `top_k` entries, as [`Engine::rerank`] ranks them. Each query sees the
     /// gallery as it is when its turn comes.
     pub fn search(&self, queries: &[Entry], top_k: usize) -> Result<Vec<Vec<Found>>> {
-        self.search_among(queries, top_k, &|_| true)
+        self.search_where(queries, top_k, |_| true)
     }
 
     /// The same, but only entries that are `eligible` are shortlisted. The others keep a place by their scores.
@@ -277,6 +277,15 @@ impl Gallery {
         top_k: usize,
         eligible: &(dyn Fn(&Item) -> bool + Sync),
     ) -> Result<Vec<Vec<Found>>> {
+        self.search_where(queries, top_k, |record| eligible(&record.item))
+    }
+
+    fn search_where(
+        &self,
+        queries: &[Entry],
+        top_k: usize,
+        eligible: impl Fn(&Record) -> bool + Sync,
+    ) -> Result<Vec<Vec<Found>>> {
         let engine = &*self.engine;
         // The last connection to close tidies the file, which should not happen between the queries of a batch.
         let _open = (queries.len() > 1).then(|| self.view()).transpose()?;
@@ -284,7 +293,7 @@ impl Gallery {
             self.with_collection(|collection, records| {
                 let hits = engine
                     .pipeline
-                    .search(workers, query, collection, top_k, &|index| eligible(&records[index].item))?;
+                    .search(workers, query, collection, top_k, &|index| eligible(&records[index]))?;
                 let _claim = super::ranking::claim_results(1, hits.len())?;
                 Ok(hits.into_iter().map(|hit| Found { item: records[hit.index].item.clone(), hit }).collect())
             })
