@@ -25,6 +25,7 @@ MAJOR := $(firstword $(subst ., ,$(VERSION)))
 RELEASE := target/release
 INSTALLED := target/install
 PROGRAMS := target/c
+QUICK := target/quick
 VENV := target/venv
 SCENES := target/demo/scenes
 GALLERY ?= $(SCENES)/gallery
@@ -36,19 +37,10 @@ IN_TREE := PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so
 WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
 LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 
-.PHONY: library ports install wheel firmware all demo programs test lint bench fuzz header codebook
+.PHONY: quick ports install wheel firmware all demo programs test lint bench fuzz header codebook
 
 all:
 	$(CARGO) build --release --locked
-
-# A first demo does without the command and what training needs, and builds the library on all cores, which makes it
-# about 3 % slower. Once the command is wanted, both are built together, or cargo would rebuild the library for each.
-ifeq ($(MAKECMDGOALS)$(wildcard $(RELEASE)/hz),demo)
-library:
-	$(CARGO) build --release --locked -p hz-rerank -p hz-scenes --config profile.release.package.hz-rerank.codegen-units=8
-else
-library: all
-endif
 
 $(RELEASE)/libhz_rerank.a: all ;
 
@@ -78,16 +70,25 @@ firmware:
 	$(CARGO) rustc --locked -p hz-rerank --lib --no-default-features --profile firmware --crate-type cdylib \
 		$(if $(TARGET),--target $(TARGET)) $(if $(FEATURES),--features $(FEATURES))
 
-demo: $(PROGRAMS)/retrieval_demo $(if $(findstring $(SCENES),$(GALLERY)$(QUERY)),$(SCENES))
+# The demo has a library of its own, with image files and no other feature, which builds in a fraction of the time.
+quick:
+	$(CARGO) build --profile quick --locked -p hz-rerank -p hz-scenes --no-default-features --features hz-rerank/codecs
+
+$(QUICK)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | quick
+	$(CXX) -std=c++17 $(WARNINGS) $< -L$(QUICK) -lhz_rerank -Wl,-rpath,'$$ORIGIN' -o $@
+
+demo: $(QUICK)/retrieval_demo
+	@$(if $(findstring $(SCENES),$(GALLERY)$(QUERY)),$(MAKE) --silent $(SCENES) RENDER=$(QUICK)/hz-scenes)
 	@$< "$$GALLERY" "$$QUERY" "$$OUT"
 
-$(SCENES): $(wildcard scenes/src/*.rs) | library
-	$(RELEASE)/hz-scenes $@
+RENDER ?= $(CARGO) run --locked -p hz-scenes --
+$(SCENES): $(wildcard scenes/src/*.rs)
+	$(RENDER) $@
 	touch $@
 
 programs: $(addprefix $(PROGRAMS)/,retrieval_demo minimal minimal_static camera_loop npu_loop lifecycle soak header_in_cpp11 released_header)
 
-$(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | library $(PROGRAMS)
+$(PROGRAMS)/retrieval_demo: c_examples/retrieval_demo.cpp include/hz_rerank.h | all $(PROGRAMS)
 	$(CXX) -std=c++17 $(WARNINGS) $< $(LINK) -o $@
 
 $(PROGRAMS)/%: c_examples/%.c $(wildcard c_examples/*.h) include/hz_rerank.h | all $(PROGRAMS)
