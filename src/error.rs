@@ -61,7 +61,7 @@ impl Error {
         self.about(format_args!("{name} ({})", path.display()))
     }
 
-    /// Whether every entry would meet it, so that a batch has no reason to go on.
+    /// Whether every entry would fail with it, so that a batch has no reason to go on.
     pub(crate) fn is_general(&self) -> bool {
         self.is_general
     }

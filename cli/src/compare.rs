@@ -94,7 +94,9 @@ fn plan(base: &Config, args: &Args) -> Result<Vec<(String, Table)>> {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    let (base, mut rows, mut waiting) = (settings.overrides()?, Vec::new(), Vec::new());
+    let base = settings.overrides()?;
+    let mut rows = Vec::new();
+    let mut waiting = Vec::new();
     for (name, own) in plan(&Config::with(base.clone())?, args)? {
         let keys = base.clone().then(own.try_into()?);
         let votes = keys.sets("vote");
@@ -164,7 +166,9 @@ impl Trial<'_> {
             images.iter().map(|image| Entry::Features(image.get(self.pooling))).collect()
         };
         let (enrolled, asked) = self.images.split_at(self.gallery.len());
-        let (mut engine, mut enrolled, start) = (Engine::new(config)?, entries(enrolled), Instant::now());
+        let mut engine = Engine::new(config)?;
+        let mut enrolled = entries(enrolled);
+        let start = Instant::now();
         if engine.toolbox().must_learn() {
             engine = engine.toolbox().with_codebook(engine.toolbox().learn_encoder(
                 &enrolled,
@@ -172,9 +176,10 @@ impl Trial<'_> {
                 |_| {},
             )?)?;
         }
-        let (learning_seconds, start) = (start.elapsed().as_secs_f64(), Instant::now());
-        let (gallery, size) =
-            (Gallery::new(engine.into())?, |gallery: &Gallery| gallery.export_to(|_| Ok(None::<Vec<u8>>)));
+        let learning_seconds = start.elapsed().as_secs_f64();
+        let start = Instant::now();
+        let gallery = Gallery::new(engine.into())?;
+        let size = |gallery: &Gallery| gallery.export_to(|_| Ok(None::<Vec<u8>>));
         let engine = gallery.engine();
         let empty = size(&gallery)?;
         let encoded = gallery.engine().extract_all(&enrolled, Role::Gallery, || {})?;
@@ -182,10 +187,14 @@ impl Trial<'_> {
         gallery.add(self.gallery.iter().cloned().map(Arc::unwrap_or_clone).collect(), &enrolled, false)?;
         let seconds_per_image = start.elapsed().as_secs_f64() / enrolled.len() as f64;
 
-        let (mut outcomes, mut before, mut seconds, mut recognized) = (Vec::new(), Vec::new(), 0.0, 0);
+        let mut outcomes = Vec::new();
+        let mut before = Vec::new();
+        let mut seconds = 0.0;
+        let mut recognized = 0;
         let batch = galleries::batch_size(engine.config().threads);
         for (classes, asked) in self.classes.chunks(batch).zip(asked.chunks(batch).map(entries)) {
-            let (mut start, rankings) = (Instant::now(), gallery.search(&asked, usize::MAX)?);
+            let mut start = Instant::now();
+            let rankings = gallery.search(&asked, usize::MAX)?;
             if self.votes {
                 start = Instant::now();
                 let answers = gallery.recognise(&asked)?.into_iter().zip(classes);

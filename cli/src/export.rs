@@ -22,7 +22,8 @@ pub struct Args {
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    let (gallery, bar) = (settings.gallery(&args.file, false)?, progress::bar("writing KB", 0));
+    let gallery = settings.gallery(&args.file, false)?;
+    let bar = progress::bar("writing KB", 0);
     let Exported { entries: count, bytes } = gallery.export(&args.out, |done, all| {
         bar.set_length(all >> 10);
         bar.set_position(done >> 10);

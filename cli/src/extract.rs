@@ -91,7 +91,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         }
     }
     drop(bar);
-    let (count, features) = (written.len(), written.iter().map(|file| file.features).sum::<usize>());
+    let count = written.len();
+    let features = written.iter().map(|file| file.features).sum::<usize>();
     let report = Report { written, failed };
     output.print(
         &report,

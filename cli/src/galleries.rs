@@ -35,7 +35,8 @@ pub fn ask<T>(
     failed: &mut Vec<Failure>,
     job: impl Fn(&[Entry]) -> hz_rerank::Result<Vec<T>>,
 ) -> Result<Vec<(Name, T)>> {
-    let (bar, mut answers) = (progress::bar("searching", paths.len()), Vec::new());
+    let bar = progress::bar("searching", paths.len());
+    let mut answers = Vec::new();
     for paths in paths.chunks(batch_size(gallery.engine().config().threads)) {
         let (places, features): (Vec<_>, Vec<_>) =
             readable(gallery.engine(), paths, Role::Query, failed, || bar.inc(1))?.into_iter().unzip();
@@ -66,8 +67,10 @@ pub fn readable(
 }
 
 pub fn enroll(gallery: &Gallery, paths: &[PathBuf], labels: Vec<Label>) -> Result<Tally> {
-    let (bar, mut tally) = (progress::bar("enrolling", paths.len()), Tally::default());
-    let (items, size) = (labels::items(paths, labels), batch_size(gallery.engine().config().threads));
+    let bar = progress::bar("enrolling", paths.len());
+    let mut tally = Tally::default();
+    let items = labels::items(paths, labels);
+    let size = batch_size(gallery.engine().config().threads);
     for (paths, items) in paths.chunks(size).zip(items.chunks(size)) {
         let batch: Vec<_> = items.iter().cloned().zip(folders::entries(paths)).collect();
         for (path, outcome) in paths.iter().zip(gallery.enroll(&batch, || bar.inc(1))?) {

@@ -61,8 +61,10 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
 }
 
 fn of_codebook(output: Output, path: &Path) -> Result<()> {
-    let (kind, config) = (FileKind::Codebook, Config { codebook: Some(path.into()), ..Config::default() });
-    let (holds, bytes) = (Engine::new(config)?.describe_codebook(), path.metadata()?.len());
+    let kind = FileKind::Codebook;
+    let config = Config { codebook: Some(path.into()), ..Config::default() };
+    let holds = Engine::new(config)?.describe_codebook();
+    let bytes = path.metadata()?.len();
     let report = serde_json::json!({ "kind": kind.to_string(), "holds": holds, "bytes": bytes });
     output.print(&report, format_args!("{kind} of {:.1} MB: {holds}", bytes as f64 / 1e6))
 }
@@ -78,7 +80,8 @@ fn of_head(output: Output, path: &Path) -> Result<()> {
 }
 
 fn of_gallery(gallery: &Gallery, output: Output, args: &Args) -> Result<()> {
-    let (items, bytes) = (gallery.items()?, args.file.metadata()?.len());
+    let items = gallery.items()?;
+    let bytes = args.file.metadata()?.len();
     let count = items.len();
     let labels = items.iter().flat_map(|item| &item.label).collect::<HashSet<_>>().len();
     let listed = items

@@ -48,7 +48,9 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     }
     let transform =
         found.transform.map(|transform| std::array::from_fn(|row| transform.rows().as_chunks().0[row]));
-    let (similarity, matches, inliers) = (found.similarity, found.matches.len(), found.inliers.len());
+    let similarity = found.similarity;
+    let matches = found.matches.len();
+    let inliers = found.inliers.len();
     let report = Report {
         similarity,
         verified: found.is_verified(),

@@ -50,7 +50,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (gallery, left_out) = galleries::open(settings, &args.gallery)?;
     let answer = |(query, recognised): (Name, Option<Recognised>)| match recognised {
         Some(Recognised { found, confidence, credibility }) => {
-            let (label, id) = (found.item.label.as_deref().map(Name::new), Some(Name::new(&found.item.id)));
+            let label = found.item.label.as_deref().map(Name::new);
+            let id = Some(Name::new(&found.item.id));
             Answer { query, label, id, similarity: found.hit.similarity, confidence, credibility }
         }
         None => Answer { query, ..Answer::default() },

@@ -52,7 +52,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         ids.extend(found.into_iter().map(|item| item.id.clone()));
     };
     for given in &args.ids {
-        let (id, path) = (given.as_os_str().as_encoded_bytes(), folders::absolute(given));
+        let id = given.as_os_str().as_encoded_bytes();
+        let path = folders::absolute(given);
         let below = beginning(path.as_os_str().as_encoded_bytes())
             .iter()
             .filter(|item| folders::path_of(&item.id).starts_with(&path));

@@ -96,7 +96,8 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let bar = progress::bar("extracting", samples.len() * (1 + usize::from(recipe.teacher.is_some())));
     let start = Instant::now();
     let corpus = Corpus::extract(&samples, &recipe, &settings.overrides()?, || bar.inc(1))?;
-    let (extraction, _) = (start.elapsed().as_secs_f64(), drop(bar));
+    let extraction = start.elapsed().as_secs_f64();
+    drop(bar);
     corpus
         .blank
         .iter()

@@ -48,8 +48,10 @@ pub fn run(gallery: &Gallery, output: Output, source: &Path, every: f64) -> Resu
         let line = if output.json { serde_json::to_string(&sighting)? } else { text };
         bar.suspend(|| writeln!(std::io::stdout(), "{line}").map_err(anyhow::Error::from))
     };
-    let (mut frame, mut open, mut due, start) =
-        (Mat::default(), None::<(Vec<u8>, Sighting)>, 0.0, Instant::now());
+    let mut frame = Mat::default();
+    let mut open = None::<(Vec<u8>, Sighting)>;
+    let mut due = 0.0;
+    let start = Instant::now();
     let (mut frames, rate) = (0.0, capture.get(CAP_PROP_FPS)?);
     while capture.grab()? {
         // A decoder gives 0 for the frames that it flushes at the end.
@@ -70,7 +72,8 @@ pub fn run(gallery: &Gallery, output: Output, source: &Path, every: f64) -> Resu
         };
         open.take_if(has_ended).map_or(Ok(()), |(_, seen)| print(seen))?;
         if let Some(Found { item, hit }) = best {
-            let (id, label) = (Name::new(&item.id), item.label.as_deref().map(Name::new));
+            let id = Name::new(&item.id);
+            let label = item.label.as_deref().map(Name::new);
             let (_, seen) = open.get_or_insert((
                 item.id.clone(),
                 Sighting { id, label, from: now, to: now, similarity: 0.0 },

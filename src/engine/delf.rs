@@ -15,7 +15,8 @@ fn global_path(local: &Path) -> PathBuf {
 
 /// The bytes of a local file, and of the global one beside it if there is one.
 pub(super) fn read(path: &Path) -> Result<[Vec<u8>; 2]> {
-    let (local, beside) = (OpenFile::new(path)?.read()?, global_path(path));
+    let local = OpenFile::new(path)?.read()?;
+    let beside = global_path(path);
     let global = if beside.try_exists()? {
         OpenFile::new(&beside).and_then(|file| file.read())
     } else {

@@ -18,7 +18,7 @@ impl Engine {
         features.map_err(|error| entry.blame("entry", error))
     }
 
-    /// The features of many entries, spread over the threads. `progress` hears of each that is done. The error names
+    /// The features of many entries, spread over the threads. `progress` is called for each that is done. The error names
     /// every entry that cannot be read.
     pub fn extract_all(
         &self,

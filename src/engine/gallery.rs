@@ -207,7 +207,8 @@ impl Gallery {
                 self.addition(workers, resolver, item, entry, known)
             })?;
         // Features of a kind that the gallery cannot take must not keep the others out.
-        let (mut outcomes, mut by_kind) = (Vec::new(), Vec::<(Kind, Vec<usize>, Vec<Addition>)>::new());
+        let mut outcomes = Vec::new();
+        let mut by_kind = Vec::<(Kind, Vec<usize>, Vec<Addition>)>::new();
         for (index, (made, known)) in made.into_iter().zip(known).enumerate() {
             outcomes.push(match made {
                 Ok(None) => Enrolled::Unchanged,
@@ -341,7 +342,7 @@ impl Gallery {
         })
     }
 
-    /// Writes the flat image to a file. `progress` hears how many bytes are done, and of how many.
+    /// Writes the flat image to a file. `progress` is told how many bytes are done, and of how many.
     pub fn export(&self, path: &Path, progress: impl Fn(u64, u64)) -> Result<Exported> {
         self.with_view(|view| {
             let file = NewFile::new(path, FileKind::Export)?;

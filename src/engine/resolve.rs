@@ -42,7 +42,8 @@ impl<'a> Resolver<'a> {
 
     /// An entry as the pipeline takes a query.
     pub fn query(&self, workers: Workers, entry: &Entry) -> Result<Query> {
-        let (features, pipeline) = (self.features(workers, entry, Role::Query)?, &self.engine.pipeline);
+        let features = self.features(workers, entry, Role::Query)?;
+        let pipeline = &self.engine.pipeline;
         pipeline.scoring_time.time(|| pipeline.scorer.prepare_query(workers, features))
     }
 

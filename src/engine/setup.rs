@@ -57,8 +57,16 @@ impl Settings {
     fn table_of(config: &Config) -> Result<Table> {
         let Config { profile, extract, mut dense, mut network, onnx, pooling, .. } = config.clone();
         (dense.attention, network.cache_dir) = (None, None);
-        Table::try_from(Self { version: VERSION, profile, extract, dense, network, onnx, pooling })
-            .map_err(invalid)
+        Self { version: VERSION, profile, extract, dense, network, onnx, pooling }.to_table()
+    }
+
+    /// A later key is left out at its default, so that firmware of an earlier release reads the export.
+    fn to_table(&self) -> Result<Table> {
+        let mut table = Table::try_from(self).map_err(invalid)?;
+        if let Some(network) = table["network"].as_table_mut().filter(|_| self.network.enlarge) {
+            network.remove("enlarge");
+        }
+        Ok(table)
     }
 }
 
@@ -79,8 +87,7 @@ pub(super) fn engine_under(setup: &Setup, overrides: Overrides) -> Result<Engine
         Format,
         "the gallery's settings have version {version}, newer than this library's {VERSION}"
     );
-    let stored =
-        Table::try_from(table.clone().try_into::<Settings>().map_err(unreadable)?).map_err(invalid)?;
+    let stored = table.clone().try_into::<Settings>().map_err(unreadable)?.to_table()?;
     table.remove("version");
     let recorded = table.get("network").and_then(|network| network.get("model")?.as_str()).map(PathBuf::from);
     let mut config = Config::with(Overrides(table).then(overrides))?;

@@ -58,7 +58,8 @@ pub enum Protocol {
 impl Query {
     /// The positives under a protocol, and the images that it ignores.
     pub fn split(&self, protocol: Protocol) -> [HashSet<usize>; 2] {
-        let (mut positives, mut ignored) = (HashSet::new(), HashSet::from_iter(self.junk.iter().copied()));
+        let mut positives = HashSet::new();
+        let mut ignored = HashSet::from_iter(self.junk.iter().copied());
         for (images, ignored_by) in [(&self.easy, Protocol::Hard), (&self.hard, Protocol::Easy)] {
             if protocol == ignored_by { &mut ignored } else { &mut positives }.extend(images);
         }
@@ -80,7 +81,8 @@ impl GroundTruth {
     }
 
     fn check_indices<'a>(&self, indices: impl Iterator<Item = &'a usize>) -> Result<()> {
-        let (highest, images) = (indices.max(), self.imlist.len());
+        let highest = indices.max();
+        let images = self.imlist.len();
         ensure!(
             highest.is_none_or(|&highest| highest < images),
             Format,
@@ -92,7 +94,8 @@ impl GroundTruth {
 
     /// `rankings` has, for each query, indices into `imlist`, best first. Indices past its end are distractors.
     pub fn grade(&self, protocol: Protocol, rankings: &[Vec<usize>]) -> Result<Grade> {
-        let (given, queries) = (rankings.len(), self.gnd.len());
+        let given = rankings.len();
+        let queries = self.gnd.len();
         ensure!(given == queries, Argument, "there are {given} rankings for {queries} queries");
         for (query, ranking) in rankings.iter().enumerate() {
             let mut seen = HashSet::new();

@@ -81,7 +81,8 @@ impl<'a> Weights<'a> {
     /// PyTorch names them; a scalar `eps` beside the norm's tensors replaces PyTorch's 10⁻⁵.
     pub fn convolution(&self, name: &str, norm: Option<&str>) -> Result<Convolution> {
         let mut kernel: Array4<f32> = self.get(&format!("{name}.weight"))?;
-        let (outputs, bias) = (kernel.len_of(Axis(0)), format!("{name}.bias"));
+        let outputs = kernel.len_of(Axis(0));
+        let bias = format!("{name}.bias");
         let mut bias = if self.has(&bias) { self.vector(&bias, outputs)? } else { Array1::zeros(outputs) };
         if let Some(norm) = norm {
             let [gain, shift, mean, variance] = ["weight", "bias", "running_mean", "running_var"]

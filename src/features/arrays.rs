@@ -85,7 +85,8 @@ impl Arrays<'_> {
     }
 
     fn extent(&self) -> Extent {
-        let (mut low, mut high) = ([0.0f32; 2], self.size.unwrap_or_default().map(|side| side as f32));
+        let mut low = [0.0f32; 2];
+        let mut high = self.size.unwrap_or_default().map(|side| side as f32);
         for point in self.points {
             for axis in 0..2 {
                 low[axis] = low[axis].min(point[axis] + 0.5);

@@ -34,7 +34,7 @@ impl Container {
         writer.bytes
     }
 
-    /// Writes a body that comes in parts, of a known length in all. `progress` hears how many bytes are done.
+    /// Writes a body that comes in parts, of a known length in all. `progress` is told how many bytes are done.
     pub fn stream(
         &self,
         out: &mut dyn Write,

@@ -77,7 +77,9 @@ impl Features {
     pub fn from_delf(local: &[u8], global: &[u8]) -> Result<Self> {
         let _claim = crate::runtime::memory::claim(4 * (local.len() + global.len()), "the features")?;
         let mut features = read_features(local)?;
-        let (mut points, mut values, mut dimensions) = (Vec::with_capacity(features.len()), Vec::new(), None);
+        let mut points = Vec::with_capacity(features.len());
+        let mut values = Vec::new();
+        let mut dimensions = None;
         for (index, feature) in features.iter_mut().enumerate() {
             let row = feature.descriptor.take().and_then(Datum::into_floats);
             let (Some(row), Some(x), Some(y)) = (row, feature.x, feature.y) else {
@@ -85,7 +87,8 @@ impl Features {
                     "feature {index} lacks its place or a whole float descriptor"
                 )));
             };
-            let (length, first) = (row.len(), *dimensions.get_or_insert(row.len()));
+            let length = row.len();
+            let first = *dimensions.get_or_insert(row.len());
             ensure!(
                 length == first,
                 Format,

@@ -30,7 +30,8 @@ impl Floats {
             worst = worst.max(errors.sum());
             (shortest, longest) = (shortest.min(length as f32), longest.max(length as f32));
         }
-        let (lengths, rounding) = ([shortest.min(longest), longest], worst.sqrt() / Codes::UNIT);
+        let lengths = [shortest.min(longest), longest];
+        let rounding = worst.sqrt() / Codes::UNIT;
         Ok((Self { values: values.to_vec(), lengths, rounding }, codes))
     }
 

@@ -43,7 +43,8 @@ unsafe fn finite<'a>(name: &str, start: *const f32, count: usize, length: usize)
 }
 
 unsafe fn give(chosen: Vec<usize>, indices: *mut c_int, kept: *mut c_int) -> Result<()> {
-    let (indices, kept) = (array("indices", indices, chosen.len())?, pointer("kept", kept)?);
+    let indices = array("indices", indices, chosen.len())?;
+    let kept = pointer("kept", kept)?;
     unsafe {
         kept.write(chosen.len() as c_int);
         fill(indices, chosen.into_iter().map(|index| index as c_int));

@@ -18,7 +18,8 @@ pub unsafe extern "C" fn hz_extract(
     out: *mut *mut hz_features,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, out) = (engine(pHandle)?, pointer("out", out)?);
+        let engine = engine(pHandle)?;
+        let out = pointer("out", out)?;
         out.write(hz_features::give(engine.extract(&entry::entry(engine, "entry", entry)?)?));
         Ok(())
     })
@@ -33,7 +34,8 @@ pub unsafe extern "C" fn hz_batch_extract(
     out: *mut *mut hz_features,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, count) = (engine(handle)?, arguments::count("count", count)?);
+        let engine = engine(handle)?;
+        let count = arguments::count("count", count)?;
         let batch = entries(engine, "batch", slice("batch", batch, count)?)?;
         let out = array("out", out, count)?;
         fill(out, engine.extract_all(&batch, Role::Gallery, || {})?.into_iter().map(hz_features::give));

@@ -134,7 +134,8 @@ impl Growable for hz_features_info {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_create(arrays: *const hz_arrays, out: *mut *mut hz_features) -> c_int {
     boundary(|| unsafe {
-        let (arrays, out) = (hz_arrays::copied("arrays", arrays)?.read()?, pointer("out", out)?);
+        let arrays = hz_arrays::copied("arrays", arrays)?.read()?;
+        let out = pointer("out", out)?;
         out.write(hz_features::give(Features::from_arrays(&arrays)?));
         Ok(())
     })
@@ -148,7 +149,8 @@ pub unsafe extern "C" fn hz_features_load(
     out: *mut *mut hz_features,
 ) -> c_int {
     boundary(|| unsafe {
-        let (bytes, out) = (slice("bytes", bytes.cast(), size)?, pointer("out", out)?);
+        let bytes = slice("bytes", bytes.cast(), size)?;
+        let out = pointer("out", out)?;
         let _claim = crate::runtime::memory::claim(2 * bytes.len(), "the features")?;
         out.write(hz_features::give(Features::from_bytes(bytes)?));
         Ok(())
@@ -191,7 +193,8 @@ pub unsafe extern "C" fn hz_features_serialize(
     size: *mut usize,
 ) -> c_int {
     boundary(|| unsafe {
-        let (features, size) = (hz_features::open("features", features)?, pointer("size", size)?);
+        let features = hz_features::open("features", features)?;
+        let size = pointer("size", size)?;
         let _claim = crate::runtime::memory::claim_if_large(2 * features.bytes(), "the file")?;
         let bytes = features.to_bytes();
         if !buffer.is_null() {

@@ -38,7 +38,8 @@ unsafe fn item(name: &str, id: *const c_char, label: *const c_char) -> Result<It
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_create(config_toml: *const c_char, out: *mut *mut hz_gallery) -> c_int {
     boundary(|| unsafe {
-        let (out, engine) = (pointer("out", out)?, Engine::new(Config::with(overrides(config_toml)?)?)?);
+        let out = pointer("out", out)?;
+        let engine = Engine::new(Config::with(overrides(config_toml)?)?)?;
         out.write(hz_gallery::give(Gallery::new(engine.into())?));
         Ok(())
     })
@@ -76,7 +77,8 @@ pub unsafe extern "C" fn hz_gallery_load(
     out: *mut *mut hz_gallery,
 ) -> c_int {
     boundary(|| unsafe {
-        let (image, out) = (slice("bytes", bytes.cast(), size)?, pointer("out", out)?);
+        let image = slice("bytes", bytes.cast(), size)?;
+        let out = pointer("out", out)?;
         out.write(hz_gallery::give(Gallery::from_export(
             Bytes::from_static(image),
             overrides(config_toml)?,
@@ -148,7 +150,8 @@ pub unsafe extern "C" fn hz_gallery_batch_add(
     replace: c_int,
 ) -> c_int {
     boundary(|| unsafe {
-        let (gallery, count) = (open(gallery)?, arguments::count("count", count)?);
+        let gallery = open(gallery)?;
+        let count = arguments::count("count", count)?;
         let labels = optional_slice("labels", labels, count)?;
         let read = |(index, &id)| {
             item(&format!("ids[{index}]"), id, labels.map_or(std::ptr::null(), |labels| labels[index]))
@@ -209,7 +212,9 @@ pub unsafe extern "C" fn hz_gallery_search(
     out: *mut *mut hz_hits,
 ) -> c_int {
     boundary(|| unsafe {
-        let (gallery, out, top_k) = (open(gallery)?, pointer("out", out)?, arguments::count("top_k", top_k)?);
+        let gallery = open(gallery)?;
+        let out = pointer("out", out)?;
+        let top_k = arguments::count("top_k", top_k)?;
         let queries = slice("queries", queries, arguments::count("query_count", query_count)?)?;
         out.write(hz_hits::of(gallery.search(&entries(gallery.engine(), "query", queries)?, top_k)?)?);
         Ok(())
@@ -245,7 +250,8 @@ pub unsafe extern "C" fn hz_gallery_serialize(
     size: *mut usize,
 ) -> c_int {
     boundary(|| unsafe {
-        let (gallery, size) = (open(gallery)?, pointer("size", size)?);
+        let gallery = open(gallery)?;
+        let size = pointer("size", size)?;
         let length = gallery.export_to(|length| {
             ensure!(
                 buffer.is_null() || capacity as u64 >= length,

@@ -47,7 +47,8 @@ impl hz_hits {
         let bytes =
             |Found { item, .. }: &Found| 192 + item.id.len() + item.label.as_ref().map_or(0, Vec::len);
         let _claim = memory::claim_if_large(rows.iter().flatten().map(bytes).sum(), "the results")?;
-        let (count, mut texts) = (rows.iter().map(Vec::len).max().unwrap_or(0), Vec::new());
+        let count = rows.iter().map(Vec::len).max().unwrap_or(0);
+        let mut texts = Vec::new();
         let mut keep = |text: &Vec<u8>| {
             texts.push(CString::new(text.clone()).unwrap_or_default());
             texts[texts.len() - 1].as_ptr()
@@ -56,7 +57,8 @@ impl hz_hits {
         let padding = hz_hit { id: null(), label: null(), similarity: 0.0, score: 0.0, inliers: 0 };
         for row in &rows {
             let hit = |Found { item, hit: Hit { similarity, score, inliers, .. } }: &Found| {
-                let (id, label) = (keep(&item.id), item.label.as_ref().map_or(null(), &mut keep));
+                let id = keep(&item.id);
+                let label = item.label.as_ref().map_or(null(), &mut keep);
                 hz_hit { id, label, similarity: *similarity, score: *score, inliers: *inliers as c_int }
             };
             hits.extend(row.iter().map(hit).chain(std::iter::repeat(padding)).take(count));

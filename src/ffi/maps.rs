@@ -146,8 +146,10 @@ pub unsafe extern "C" fn hz_maps_extract(
     out: *mut *mut hz_features,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, out) = (engine(handle)?, pointer("out", out)?);
-        let (size, mut next) = ([count("width", width)?, count("height", height)?], levels);
+        let engine = engine(handle)?;
+        let out = pointer("out", out)?;
+        let size = [count("width", width)?, count("height", height)?];
+        let mut next = levels;
         let level_count = count("level_count", level_count)?;
         ensure!(level_count <= MAX_LEVELS, Limit, "{level_count} levels is past the limit of {MAX_LEVELS}");
         let read = |index| {

@@ -20,7 +20,9 @@ impl<'a> Image<'a> {
                 ));
             }
         };
-        let (width, height, stride) = (mat.cols() as usize, mat.rows() as usize, mat.mat_step()[0]);
+        let width = mat.cols() as usize;
+        let height = mat.rows() as usize;
+        let stride = mat.mat_step()[0];
         // SAFETY: a Mat owns or borrows the bytes from its first pixel to its last, for as long as it is borrowed.
         let data = unsafe { std::slice::from_raw_parts(mat.data(), format.span(width, height, stride)?) };
         Pixels::new(format, width, height, stride, data).map(|pixels| Source::Pixels(pixels).into())

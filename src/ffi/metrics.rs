@@ -95,7 +95,9 @@ pub unsafe extern "C" fn hz_rankings_evaluate(
 ) -> c_int {
     boundary(|| unsafe {
         ensure!(!threshold.is_nan(), Argument, "threshold is NaN");
-        let (out, mut outcomes, mut sizes) = (pointer("out", out)?, Vec::new(), HashMap::new());
+        let out = pointer("out", out)?;
+        let mut outcomes = Vec::new();
+        let mut sizes = HashMap::new();
         hz_rankings::each(rankings, |ranking, class, classes| {
             let positives = *sizes
                 .entry(class)

@@ -42,7 +42,8 @@ pub unsafe extern "C" fn hz_pair_verify(
     out: *mut *mut hz_pair,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, out) = (engine(handle)?, pointer("out", out)?);
+        let engine = engine(handle)?;
+        let out = pointer("out", out)?;
         let report =
             engine.verify_pair(&entry(engine, "query", query)?, &entry(engine, "gallery", gallery)?)?;
         let indices = [&report.inliers, &report.matches]

@@ -78,7 +78,8 @@ pub unsafe extern "C" fn hz_pca_fit(
     out: *mut *mut hz_pca,
 ) -> c_int {
     boundary(|| unsafe {
-        let (rows, out) = (finite_rows(rows, count, inputs)?, pointer("out", out)?);
+        let rows = finite_rows(rows, count, inputs)?;
+        let out = pointer("out", out)?;
         let options = PcaOptions { dimensions: arguments::count("outputs", outputs)?, whitening, shrinkage };
         out.write(hz_pca::give(Pca::fit(rows, options)?));
         Ok(())

@@ -52,10 +52,12 @@ pub unsafe extern "C" fn hz_pair_draw(
     out: *mut *mut hz_picture,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, out) = (engine(handle)?, pointer("out", out)?);
+        let engine = engine(handle)?;
+        let out = pointer("out", out)?;
         let ((width, height), buffers) =
             draw(engine, &entry(engine, "query", query)?, &entry(engine, "gallery", gallery)?)?;
-        let ([rgb, png], png_size) = (buffers.each_ref().map(|buffer| buffer.as_ptr()), buffers[1].len());
+        let [rgb, png] = buffers.each_ref().map(|buffer| buffer.as_ptr());
+        let png_size = buffers[1].len();
         let picture = hz_picture { width: width as c_int, height: height as c_int, rgb, png, png_size };
         out.write(Box::into_raw(Box::new(OwnedPicture { picture, buffers })).cast());
         Ok(())

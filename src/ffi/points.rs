@@ -79,7 +79,8 @@ pub unsafe extern "C" fn hz_points_fit(
     inlier_mask: *mut u8,
 ) -> c_int {
     boundary(|| unsafe {
-        let (count, out) = (arguments::count("count", count)?, pointer("out", out)?);
+        let count = arguments::count("count", count)?;
+        let out = pointer("out", out)?;
         let options = if options.is_null() {
             hz_fit_options::default()
         } else {

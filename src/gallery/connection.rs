@@ -107,7 +107,8 @@ impl Connection {
             }
         }
         drop(connection);
-        let (lock, start) = (Self::open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?, Instant::now());
+        let lock = Self::open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let start = Instant::now();
         while !lock::try_shared(&lock) {
             ensure!(
                 start.elapsed() < PATIENCE,

@@ -45,7 +45,8 @@ impl<'a> Export<'a> {
         let lengths: Vec<_> = view.snapshot.records.iter().map(|record| record.length()).collect();
         let features_length: u64 = lengths.iter().map(|&length| length as u64).sum();
         first.one(features_length);
-        let (mut head, mut lengths) = (vec![Bytes::from(first.into_bytes())], lengths.into_iter());
+        let mut head = vec![Bytes::from(first.into_bytes())];
+        let mut lengths = lengths.into_iter();
         for Segment { records, starts, signs, slots } in view.snapshot.segments.iter().map(Arc::as_ref) {
             let mut table = Writer::default();
             table.count(records.len());
@@ -61,7 +62,7 @@ impl<'a> Export<'a> {
         Container::sealed_length(self.body_length)
     }
 
-    /// `progress` hears how many bytes are done.
+    /// `progress` is told how many bytes are done.
     pub fn write(&self, out: &mut dyn Write, progress: impl Fn(u64)) -> Result<()> {
         let files = self.view.snapshot.records.iter().map(|record| {
             // A damaged row must not get a fresh checksum around it.

@@ -128,8 +128,10 @@ impl Record {
     ) -> Result<Self> {
         let id = file.text()?.to_vec();
         let label = (file.one::<u8>()? != 0).then(|| file.text().map(<[u8]>::to_vec)).transpose()?;
-        let (item, kind, words, length) =
-            (Item { id, label }, file.one::<Kind>()?, file.count()?, file.count()?);
+        let item = Item { id, label };
+        let kind = file.one::<Kind>()?;
+        let words = file.count()?;
+        let length = file.count()?;
         item.check().map_err(|cause| file.corrupt(cause))?;
         let global = file.many(kind.global as usize)?;
         let code = if kind.has_code() { file.text()?.to_vec() } else { Vec::new() };

@@ -43,7 +43,9 @@ impl Segment {
             }
         }
         (0..words).for_each(|word| starts[word + 1] += starts[word]);
-        let (mut ends, mut done, count) = (starts.clone(), vec![0; entries.len()], starts[words] as usize);
+        let mut ends = starts.clone();
+        let mut done = vec![0; entries.len()];
+        let count = starts[words] as usize;
         let (mut signs, mut slots) = (memory::zeroed(count, INDEX)?, memory::zeroed(count, INDEX)?);
         for limit in (0..words).step_by(WORDS_AT_ONCE).map(|first| words.min(first + WORDS_AT_ONCE)) {
             for (place, ((_, signature), next)) in entries.iter().zip(&mut done).enumerate() {

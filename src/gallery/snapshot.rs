@@ -33,7 +33,8 @@ impl Snapshot {
         let mut records =
             memory::with_capacity(segments.iter().map(|segment| segment.records.len()).sum(), INDEX)?;
         records.extend(segments.iter().flat_map(|segment| segment.records.iter().cloned()));
-        let (mut kinds, mut counts) = (Vec::new(), vec![0u32; words]);
+        let mut kinds = Vec::new();
+        let mut counts = vec![0u32; words];
         for record in &records {
             if !kinds.contains(&record.kind) {
                 kinds.push(record.kind);
@@ -140,15 +141,20 @@ mod tests {
     }
 
     fn entry(key: i64) -> Result<(Record, Signature)> {
-        let (item, words) = (Arc::new(Item { id: Vec::new(), label: None }), signature(key).words.len());
-        let (kind, body) = (bytemuck::Zeroable::zeroed(), Body::File(Default::default()));
+        let item = Arc::new(Item { id: Vec::new(), label: None });
+        let words = signature(key).words.len();
+        let kind = bytemuck::Zeroable::zeroed();
+        let body = Body::File(Default::default());
         Ok((Record { key, item, kind, words, global: Vec::new(), code: Vec::new(), body }, signature(key)))
     }
 
     #[test]
     fn scores_stay_those_of_a_plain_scan_as_entries_come_and_go() {
-        let (mut rng, cpu) = (ChaCha8Rng::seed_from_u64(0), Cpu::available()[0]);
-        let (mut snapshot, mut keys, mut next) = (Snapshot::default(), Vec::new(), 0);
+        let mut rng = ChaCha8Rng::seed_from_u64(0);
+        let cpu = Cpu::available()[0];
+        let mut snapshot = Snapshot::default();
+        let mut keys = Vec::new();
+        let mut next = 0;
         for step in 0..60 {
             let count = if step % 20 == 9 { 2 * MAX_ENTRIES as i64 + 5 } else { rng.random_range(0..9) };
             let divisor = [i64::MAX, i64::MAX, 997, 2 + step][rng.random_range(0..4)];

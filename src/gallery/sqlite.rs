@@ -154,7 +154,8 @@ fn delete(connection: &Connection, id: &[u8]) -> Result<bool> {
 /// Gives the features file, which is yet to be stored.
 fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<Vec<u8>> {
     let Addition { item, features, provenance } = addition;
-    let (record, file) = (Record::new(key, addition), features.to_local_bytes());
+    let record = Record::new(key, addition);
+    let file = features.to_local_bytes();
     let summary = SUMMARY.seal(|summary| {
         record.write(summary, file.len());
         features.signature().into_iter().for_each(|signature| signature.write(summary));
@@ -173,7 +174,7 @@ fn summary(row: &rusqlite::Row) -> Result<(Record, Signature)> {
     file.finish().map(|_| (record, signature))
 }
 
-/// Reads the list of keys, and the summaries of only those that are new.
+/// Reads the list of keys, and the index rows (the table `summaries`) of only those that are new.
 fn update(connection: &Connection, words: usize, old: &Snapshot) -> Result<Snapshot> {
     let last = old.records.last().map_or(i64::MIN, |record| record.key);
     let mut keys = connection.prepare("SELECT key FROM entries WHERE key <= ? ORDER BY key")?;

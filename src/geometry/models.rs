@@ -52,7 +52,8 @@ impl Model {
             |scatter: &Matrix2<f64>| scatter.determinant() > (COLLINEAR * scatter.trace()).powi(2);
         let linear = match self {
             Self::Similarity => {
-                let (cos, sin) = (cross.trace(), cross[(1, 0)] - cross[(0, 1)]);
+                let cos = cross.trace();
+                let sin = cross[(1, 0)] - cross[(0, 1)];
                 (from.trace() > 0.0 && (cos, sin) != (0.0, 0.0))
                     .then(|| Matrix2::new(cos, -sin, sin, cos) / from.trace())?
             }
@@ -78,7 +79,8 @@ pub(super) fn affine_through([a, b, c]: [Pair; 3]) -> Option<Transform> {
 /// The winding of a triangle; `None` if its corners are collinear.
 fn turns_left(corners: [[f32; 2]; 3]) -> Option<bool> {
     let [a, b, c] = corners.map(vector);
-    let (twice_area, sides) = ((b - a).perp(&(c - a)), (b - a).norm_squared() + (c - a).norm_squared());
+    let twice_area = (b - a).perp(&(c - a));
+    let sides = (b - a).norm_squared() + (c - a).norm_squared();
     (twice_area.abs() > COLLINEAR * sides).then_some(twice_area > 0.0)
 }
 

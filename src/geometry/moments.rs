@@ -65,7 +65,8 @@ impl Ellipse {
     /// The standard deviations along the minor and the major axis.
     pub fn deviations(&self) -> [f32; 2] {
         let [xx, xy, yy] = self.covariance;
-        let (mean, gap) = ((xx + yy) / 2.0, (((xx - yy) / 2.0).powi(2) + xy * xy).sqrt());
+        let mean = (xx + yy) / 2.0;
+        let gap = (((xx - yy) / 2.0).powi(2) + xy * xy).sqrt();
         [mean - gap, mean + gap].map(|variance| variance.max(0.0).sqrt())
     }
 

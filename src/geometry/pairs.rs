@@ -26,7 +26,7 @@ impl Pair {
     }
 }
 
-/// What an inlier must meet.
+/// The tolerances of an inlier.
 #[derive(Clone, Copy)]
 pub(crate) enum Tolerance {
     /// A reprojection error below this many pixels.

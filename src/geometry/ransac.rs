@@ -100,7 +100,8 @@ fn trials(
     solve: impl Fn(&[Pair]) -> Option<Transform>,
     improve: impl Fn(Transform) -> (Transform, Vec<usize>),
 ) -> Fit {
-    let (size, count) = (options.model.sample_size(), pairs.all().len());
+    let size = options.model.sample_size();
+    let count = pairs.all().len();
     let mut rng = ChaCha8Rng::seed_from_u64(options.seed);
     let mut best = Fit::default();
     let mut bound = if count >= size && count > floor { options.max_trials } else { 0 };

@@ -98,7 +98,8 @@ fn settle(pairs: &Pairs, mut transform: Transform, reach: Tolerance) -> (Transfo
     let mut inliers = pairs.inliers(&transform, reach);
     for _ in 0..4 {
         let Some(refitted) = plausible_fit(&pairs.select(&inliers), Model::Homography) else { break };
-        let (next, before) = (pairs.inliers(&refitted, reach), inliers.len());
+        let next = pairs.inliers(&refitted, reach);
+        let before = inliers.len();
         if next.len() + before / 10 < before {
             break;
         }

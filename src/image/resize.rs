@@ -18,7 +18,8 @@ pub(super) fn resize(workers: Workers, pixels: &[u8], from: [usize; 2], to: [usi
 
 fn along_rows(workers: Workers, pixels: &[u8], width: usize, new_width: usize) -> Result<Vec<u8>> {
     let height = pixels.len() / width;
-    let (mut resized, rows) = (memory::zeroed(new_width * height, "the pixels")?, workers.share(height, 128));
+    let mut resized = memory::zeroed(new_width * height, "the pixels")?;
+    let rows = workers.share(height, 128);
     let bands = pixels.chunks(rows * width).zip(resized.chunks_mut(rows * new_width));
     workers.try_map(bands, |(source, target)| convolve(source, width, target, new_width))?;
     Ok(resized)

@@ -102,7 +102,8 @@ impl Aggregator<'_> {
         let bright = features.classes()[0].end;
         let share = workers.share(codes.len(), 64);
         let assigned = workers.map((0..codes.len()).step_by(share), |first| {
-            let (mut assigned, mut found) = (Vec::with_capacity(share * words), Vec::new());
+            let mut assigned = Vec::with_capacity(share * words);
+            let mut found = Vec::new();
             dispatch!(cpu, isa => for row in first..(first + share).min(codes.len()) {
                 vocabulary.nearest(isa, codes, row, words, &mut found);
                 let word = |leaf: u16| 2 * u32::from(leaf) + u32::from(row >= bright);

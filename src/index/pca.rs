@@ -211,7 +211,8 @@ impl Pca {
 
     /// With `normalised`, rows are scaled to length 1 before and after, as DELF does.
     pub fn apply(&self, mut rows: Array2<f32>, normalised: bool) -> Result<Array2<f32>> {
-        let (given, inputs) = (rows.ncols(), self.mean.len());
+        let given = rows.ncols();
+        let inputs = self.mean.len();
         ensure!(
             given == inputs,
             Incompatible,

@@ -57,7 +57,8 @@ pub(crate) fn write(file: &mut Writer, pca: Option<&Pca>) {
 pub(crate) fn read(file: &mut Reader) -> Result<Option<Pca>> {
     let outputs @ 1.. = file.count()? else { return Ok(None) };
     let (inputs, weight_bytes) = (file.count()?, file.count()?);
-    let (mean, count) = (file.many::<f32>(inputs)?, outputs.saturating_mul(inputs));
+    let mean = file.many::<f32>(inputs)?;
+    let count = outputs.saturating_mul(inputs);
     let weights = match weight_bytes {
         2 => file.many(count)?.into_iter().map(f16::to_f32_const).collect(),
         _ => file.many(count)?,

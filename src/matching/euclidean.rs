@@ -119,7 +119,8 @@ impl<'a> Euclidean<'a> {
         filter: Filter,
         found: &mut [Nearest],
     ) {
-        let (rows, length) = (codes.view(0..codes.len()), codes.dimensions());
+        let rows = codes.view(0..codes.len());
+        let length = codes.dimensions();
         let unit = self.floats.lengths[1].max(f32::MIN_POSITIVE);
         let slack = self.floats.code_error(unit) + gallery.code_error(unit);
         let (mut survey, mut reach) = (Survey::new(rows.len()), [0.0; 32]);

@@ -109,7 +109,10 @@ impl Workers {
         a: impl FnOnce() -> A + Send,
         b: impl FnOnce() -> B + Send,
     ) -> (A, B) {
-        let (mut a, mut b, mut first, mut second) = (Some(a), Some(b), None, None);
+        let mut a = Some(a);
+        let mut b = Some(b);
+        let mut first = None;
+        let mut second = None;
         self.both(&mut || first = a.take().map(|a| a()), &mut || second = b.take().map(|b| b()));
         first.zip(second).expect("both have run")
     }

@@ -9,11 +9,12 @@ pub(crate) const WIDTH: usize = 32;
 /// A value for each vector of a block.
 pub(crate) type Wide<I> = [f32x16<I>; 2];
 
+/// The same in memory.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(crate) struct Line(pub [[f32; 16]; 2]);
+pub(crate) struct Lanes(pub [[f32; 16]; 2]);
 
-impl Line {
+impl Lanes {
     #[inline(always)]
     pub fn load<I: Isa>(&self, isa: I) -> Wide<I> {
         [f32x16::load_array_ref(isa, &self.0[0]), f32x16::load_array_ref(isa, &self.0[1])]
@@ -21,15 +22,18 @@ impl Line {
 }
 
 /// At most [`WIDTH`] transposed vectors, so that one row is multiplied with all of them at once.
-pub(crate) struct Block(Vec<Line>);
+pub(crate) struct Block(Vec<Lanes>);
 
 impl Block {
     pub fn new(vectors: &[f32], dimensions: usize) -> Self {
-        let mut lines = vec![Line([[0.0; 16]; 2]); dimensions];
+        let mut columns = vec![Lanes([[0.0; 16]; 2]); dimensions];
         for (lane, vector) in vectors.chunks_exact(dimensions).enumerate() {
-            lines.iter_mut().zip(vector).for_each(|(line, &value)| line.0.as_flattened_mut()[lane] = value);
+            columns
+                .iter_mut()
+                .zip(vector)
+                .for_each(|(column, &value)| column.0.as_flattened_mut()[lane] = value);
         }
-        Self(lines)
+        Self(columns)
     }
 
     /// Gives `sink` the index of each packed row, and its products with the block's vectors.
@@ -56,8 +60,8 @@ impl Block {
         for tile in rows[first * length..].chunks_exact(ROWS * length) {
             let tile: [&[f32]; ROWS] = std::array::from_fn(|row| &tile[row * length..][..length]);
             let mut sums = [[f32x16::splat(isa, 0.0); 2]; ROWS];
-            for (dimension, line) in self.0.iter().enumerate() {
-                let [low, high] = line.load(isa);
+            for (dimension, column) in self.0.iter().enumerate() {
+                let [low, high] = column.load(isa);
                 for (sum, row) in sums.iter_mut().zip(&tile) {
                     let value = f32x16::splat(isa, row[dimension]);
                     *sum = [low.mul_add(value, sum[0]), high.mul_add(value, sum[1])];
@@ -77,10 +81,10 @@ pub(crate) trait Sink<I: Isa> {
     fn take(&mut self, isa: I, row: usize, products: Wide<I>);
 }
 
-impl<I: Isa> Sink<I> for Vec<Line> {
+impl<I: Isa> Sink<I> for Vec<Lanes> {
     #[inline(always)]
     fn take(&mut self, _: I, _: usize, products: Wide<I>) {
-        self.push(Line([*products[0], *products[1]]));
+        self.push(Lanes([*products[0], *products[1]]));
     }
 }
 

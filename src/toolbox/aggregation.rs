@@ -253,7 +253,8 @@ pub(super) fn signs(words: &Array2<f32>) -> Vec<u8> {
     code
 }
 
-/// A query's [`signs`], ready to be compared with those of any image.
+/// A query's [`signs`], ready to be compared with those of any image. This is ASMK as its paper has it, for descriptors of
+/// any length; the built-in one weighs words, signs and rotations, and so gives other scores.
 pub(crate) struct Selective<'a> {
     /// Empty for a word that it lacks.
     by_word: Vec<&'a [u8]>,

@@ -12,7 +12,7 @@ const WITHIN: usize = 24;
 const ACROSS: usize = 3;
 /// One that those leave outside the main component is verified against so many inside.
 const SECOND_CHANCES: usize = 100;
-/// So many neighbours have a say in an image's box.
+/// So many neighbours are used for an image's box.
 const WITNESSES: usize = 6;
 const BOX_ROUNDS: usize = 3;
 /// This share of an image's inliers, at each edge, lies outside its first box.
@@ -42,7 +42,7 @@ struct Surveyed {
     assessment: Assessment,
 }
 
-/// `classes` has each entry's, counted from 0. `progress` hears of each entry.
+/// `classes` has each entry's, counted from 0. `progress` is called for each entry.
 pub(crate) fn assess(
     workers: Workers,
     graph: &Graph,
@@ -88,7 +88,8 @@ pub(crate) fn assess(
 fn survey(graph: &Graph, classes: &[Option<usize>], entry: usize) -> Result<Surveyed> {
     let class = classes[entry];
     let own = graph.features(entry)?;
-    let (scores, verifier) = (graph.scores_of(own.clone())?.values, graph.pipeline.verifier.prepare(&own));
+    let scores = graph.scores_of(own.clone())?.values;
+    let verifier = graph.pipeline.verifier.prepare(&own);
     let candidates =
         highest(&scores, WITHIN, |other| other != entry && class.is_some() && classes[other] == class);
     let evidence = graph.evidence(entry, &own, &candidates)?;
@@ -133,7 +134,7 @@ fn refined_box(own: &Surveyed, all: &[Surveyed]) -> Option<Corners> {
     let seen = own.witnesses.iter().filter_map(|(other, transform)| {
         let [x1, y1, x2, y2] = all[*other].assessment.object?;
         let (x, y) = (x1.midpoint(x2), y1.midpoint(y2));
-        // The middles of the sides, since the corners of a turned box would make it grow with every round.
+        // The middles of the sides, since the corners of a rotated box would make it grow with every round.
         let [centre, right, below] = [[x, y], [x2, y], [x, y2]].map(|point| transform.apply(point));
         let corners: Corners = std::array::from_fn(|at| {
             let (axis, (start, length)) = (at % 2, own.extent.along(at % 2));

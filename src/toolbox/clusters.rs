@@ -97,7 +97,8 @@ pub(crate) fn kmeans(cpu: Cpu, workers: Workers, rows: Rows, k: usize, seed: u64
     let assign = |centres: &Array2<f32>| points.assign(workers, centres);
     let centres =
         lloyd(workers, ROUNDS, sampled.slice(s![..k, ..]).to_owned(), assign, |centres, nearest, round| {
-            let (mut sums, mut counts) = (vec![0.0; centres.len()], vec![0usize; k]);
+            let mut sums = vec![0.0; centres.len()];
+            let mut counts = vec![0usize; k];
             dispatch!(cpu, _ => for (row, &centre) in rows.iter().zip(nearest) {
                 counts[centre] += 1;
                 sums[centre * rows.dimensions..].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
@@ -162,7 +163,8 @@ impl Mixture {
 
     /// For each Gaussian, the sums over the points of its posterior γ, of γx and of γx².
     pub(super) fn moments(&self, points: ArrayView2<f32>) -> (Array2<f32>, Array2<f32>, Array2<f32>) {
-        let (precisions, squares) = (self.variances.recip(), points.pow2());
+        let precisions = self.variances.recip();
+        let squares = points.pow2();
         let constants = self.weights.ln()
             - 0.5 * (self.variances.ln() + self.means.pow2() * &precisions).sum_axis(Axis(1));
         let logits =

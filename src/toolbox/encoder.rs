@@ -178,7 +178,9 @@ impl GlobalEncoder {
     /// With the inner codebook's file.
     pub fn from_bytes(bytes: &[u8]) -> Result<(Self, &[u8])> {
         let mut file = FILE.open(bytes)?;
-        let (source, inner, options) = (file.one()?, file.text()?, String::from_utf8_lossy(file.text()?));
+        let source = file.one()?;
+        let inner = file.text()?;
+        let options = String::from_utf8_lossy(file.text()?);
         let options = options.parse::<toml::Table>().and_then(toml::Table::try_into::<SummaryOptions>);
         let vocabulary = read_matrix(&mut file)?;
         let whitening = whitening::read(&mut file)?;
@@ -263,7 +265,8 @@ impl GlobalEncoder {
             Incompatible,
             "the codebook was learned from the descriptors of another network or pooling; learn one under this configuration"
         );
-        let (mut global, mut code) = (Array2::zeros((1, 0)), Vec::new());
+        let mut global = Array2::zeros((1, 0));
+        let mut code = Vec::new();
         if self.options.aggregation.is_selective() {
             code = self.aggregated(cpu, features, boxes)?.as_ref().map(signs).unwrap_or_default();
         } else {

@@ -148,10 +148,12 @@ impl Poolings {
     }
 
     fn rmac(&self, cells: ArrayView3<f32>, focus: Focus) -> Array1<f32> {
-        let ((rows, columns, channels), packed) = (cells.dim(), packed(cells));
+        let (rows, columns, channels) = cells.dim();
+        let packed = packed(cells);
         let own = (self.options.mask && focus.mask.is_none()).then(|| summed(self.cpu, cells));
         let active = focus.mask.or(own.as_ref().map(|own| own.view())).map(|mask| {
-            let ((height, width), mean) = (mask.dim(), mask.mean().unwrap_or_default());
+            let (height, width) = mask.dim();
+            let mean = mask.mean().unwrap_or_default();
             let at = |cell: usize, cells: usize, side: usize| (2 * cell + 1) * side / (2 * cells);
             Array2::from_shape_fn((rows, columns), |(y, x)| {
                 f32::from(mask[(at(y, rows, height), at(x, columns, width))] >= mean)

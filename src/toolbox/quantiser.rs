@@ -11,7 +11,7 @@ use super::top_k::Scored;
 use crate::error::{Result, ensure};
 use crate::features::check_finite;
 use crate::runtime::workers::Workers;
-use crate::simd::products::{Block, Line};
+use crate::simd::products::{Block, Lanes};
 use crate::simd::{Cpu, Isa, dispatch, f32x16, prelude::*, squared_distance};
 
 pub(crate) const CENTROIDS: usize = 256;
@@ -56,7 +56,8 @@ impl<'a> Quantiser<'a> {
 
     /// With fewer rows than centroids, the rows themselves serve, and repeat.
     pub(crate) fn fit(cpu: Cpu, workers: Workers, rows: Rows, subspaces: usize, seed: u64) -> Result<Self> {
-        let (length, k) = (part_length(rows.dimensions, subspaces)?, rows.len().clamp(1, CENTROIDS));
+        let length = part_length(rows.dimensions, subspaces)?;
+        let k = rows.len().clamp(1, CENTROIDS);
         let parts = workers.try_map(0..subspaces, |part| {
             let _claim = crate::runtime::memory::claim(4 * rows.len() * length, "the quantiser")?;
             kmeans(cpu, workers.within(subspaces), Rows::of(&columns(rows, part, length)), k, seed)
@@ -126,10 +127,11 @@ impl<'a> Quantiser<'a> {
 
     /// What each byte adds to the score of each query of a block: minus half its squared distance.
     #[inline(always)]
-    fn tables<I: Isa>(&self, isa: I, parts: &[Array2<f32>], queries: Rows) -> Vec<Line> {
+    fn tables<I: Isa>(&self, isa: I, parts: &[Array2<f32>], queries: Rows) -> Vec<Lanes> {
         let mut tables = Vec::with_capacity(self.subspaces * CENTROIDS);
         for (part, centroids) in parts.iter().enumerate() {
-            let (own, mut halves) = (columns(queries, part, centroids.ncols()), Line([[0.0; 16]; 2]));
+            let own = columns(queries, part, centroids.ncols());
+            let mut halves = Lanes([[0.0; 16]; 2]);
             halves
                 .0
                 .as_flattened_mut()
@@ -138,10 +140,10 @@ impl<'a> Quantiser<'a> {
                 .for_each(|(half, row)| *half = row.dot(&row) / 2.0);
             Block::new(Rows::of(&own).values, own.ncols()).scan(isa, Rows::of(centroids).values, &mut tables);
             let [low, high] = halves.load(isa);
-            for (line, centroid) in tables[part * CENTROIDS..].iter_mut().zip(Rows::of(centroids).iter()) {
+            for (entry, centroid) in tables[part * CENTROIDS..].iter_mut().zip(Rows::of(centroids).iter()) {
                 let half = crate::simd::products::dot(isa, centroid, centroid) / 2.0;
-                let products = line.load(isa);
-                *line = Line([*(products[0] - low - half), *(products[1] - high - half)]);
+                let products = entry.load(isa);
+                *entry = Lanes([*(products[0] - low - half), *(products[1] - high - half)]);
             }
         }
         tables
@@ -149,7 +151,8 @@ impl<'a> Quantiser<'a> {
 
     /// One query's table, for [`score`].
     pub(crate) fn table(&self, cpu: Cpu, query: &[f32]) -> Vec<[f32; CENTROIDS]> {
-        let (length, mut table) = (self.part_length(), vec![[0.0; CENTROIDS]; self.subspaces]);
+        let length = self.part_length();
+        let mut table = vec![[0.0; CENTROIDS]; self.subspaces];
         dispatch!(cpu, isa => for (byte, centroids) in self.rows().iter().enumerate() {
             for (table, (own, centroid)) in table.iter_mut().zip(query.chunks_exact(length).zip(centroids.chunks_exact(length))) {
                 table[byte] = -0.5 * match length {

@@ -30,7 +30,8 @@ pub(super) fn best(
     }
     let _claim =
         memory::claim(48usize.saturating_mul(queries.len()).saturating_mul(count.min(rows)), "the results")?;
-    let (share, mut all) = (rows.div_ceil(workers.threads()).max(1024), Vec::new());
+    let share = rows.div_ceil(workers.threads()).max(1024);
+    let mut all = Vec::new();
     for batch in queries.chunks(BATCH) {
         let blocks: Vec<_> = batch.chunks(WIDTH).collect();
         let mut parts = workers.try_map((0..rows).step_by(share), |first| {

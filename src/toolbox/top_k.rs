@@ -1,7 +1,7 @@
 //! The best rows of a scan, for one query or for a block of them at once.
 
 use crate::runtime::order::{falling, least};
-use crate::simd::products::{Line, WIDTH, Wide};
+use crate::simd::products::{Lanes, WIDTH, Wide};
 use crate::simd::{Isa, lanes_of, prelude::*};
 
 /// A row's index and its score.
@@ -12,14 +12,14 @@ pub(crate) struct TopK {
     /// Rows are numbered from here.
     pub first: usize,
     /// For each query, the score that a row must pass.
-    thresholds: Line,
+    thresholds: Lanes,
     found: Vec<Vec<u64>>,
 }
 
 impl TopK {
     /// Keeps `count` rows, which is not 0, for each of so many queries.
     pub fn new(queries: usize, count: usize) -> Self {
-        let mut thresholds = Line([[f32::INFINITY; 16]; 2]);
+        let mut thresholds = Lanes([[f32::INFINITY; 16]; 2]);
         thresholds.0.as_flattened_mut()[..queries.min(WIDTH)].fill(f32::NEG_INFINITY);
         Self { count, first: 0, thresholds, found: vec![Vec::new(); queries] }
     }

@@ -79,14 +79,16 @@ impl VoteOptions {
 
 /// Each of so many classes' share of the votes, each a class with a weight. Where no vote has any, all count alike.
 pub(crate) fn tally(votes: &[(usize, f32)], classes: usize) -> Vec<f32> {
-    let (mut shares, total) = (vec![0.0; classes], votes.iter().map(|vote| vote.1).sum::<f32>());
+    let mut shares = vec![0.0; classes];
+    let total = votes.iter().map(|vote| vote.1).sum::<f32>();
     votes.iter().for_each(|&(class, weight)| {
         shares[class] += if total > 0.0 { weight / total } else { 1.0 / votes.len() as f32 }
     });
     shares
 }
 
-/// The conformal p-value of deep kNN (Papernot and McDaniel, 2018): the share of calibration images with as many disagreeing neighbours.
+/// The conformal p-value of deep kNN (Papernot and McDaniel, 2018): the share of calibration images with as
+/// many disagreeing neighbours.
 pub(crate) fn credibility(disagreeing: usize, calibration: &[usize]) -> f32 {
     calibration.iter().filter(|&&theirs| theirs >= disagreeing).count() as f32
         / calibration.len().max(1) as f32

@@ -15,7 +15,8 @@ const MIN_MIDDLE_FEATURES: usize = 10;
 pub(super) fn in_band(putative: &Putative, index: usize, band: f32) -> bool {
     let found = &putative.matches[index];
     let holds = |view: &View, feature: u16| {
-        let (Keypoint { y, scale, .. }, height) = (view.keypoint(feature.into()), view.size()[1]);
+        let Keypoint { y, scale, .. } = view.keypoint(feature.into());
+        let height = view.size()[1];
         let reach = if view.features.is_builtin() { REACH * scale } else { 0.0 };
         y.min(height - y) - reach < band * height
     };
@@ -39,7 +40,7 @@ fn stands_still(pair: &Pair) -> bool {
     (pair.from[0] - pair.to[0]).abs().max((pair.from[1] - pair.to[1]).abs()) < STILL_PX
 }
 
-/// Whether inliers are an overlay outside the usual bands, as in a turned, cropped or letterboxed frame:
+/// Whether inliers are an overlay outside the usual bands, as in a rotated, cropped or letterboxed frame:
 /// they stand still, and a third of the image from edge to edge through its middle matches nothing.
 pub(super) fn flanks_different_scenes(putative: &Putative, inliers: &[usize]) -> bool {
     let differs_along = |axis: usize| {

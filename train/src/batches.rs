@@ -28,7 +28,8 @@ pub struct Split {
 impl Split {
     /// Every image that is held out has another of its object among the rest.
     pub fn new(corpus: &Corpus, recipe: &Recipe) -> Result<Self> {
-        let (mut rng, count) = (ChaCha8Rng::seed_from_u64(recipe.seed.into()), corpus.images.len());
+        let mut rng = ChaCha8Rng::seed_from_u64(recipe.seed.into());
+        let count = corpus.images.len();
         let (mut order, mut is_held, mut is_needed): (Vec<_>, _, _) =
             ((0..count).collect(), vec![false; count], vec![false; count]);
         order.shuffle(&mut rng);
@@ -108,7 +109,8 @@ impl Split {
 
     /// For the N-pair loss, each further class is the one that is most like those chosen, among twice as many.
     fn chosen_classes(&self, recipe: &Recipe, store: &Store, rng: &mut ChaCha8Rng) -> Vec<usize> {
-        let (all, count) = (self.classes.len(), recipe.classes_per_batch.min(self.classes.len()));
+        let all = self.classes.len();
+        let count = recipe.classes_per_batch.min(self.classes.len());
         let mut classes = rand::seq::index::sample(rng, all, all.min(2 * count)).into_vec();
         if let Some(seen) = store
             .peek(SEEN)
@@ -146,7 +148,8 @@ pub fn remember(
         store.peek(name).map_or(Array3::zeros((1, rows, columns)), |kept| kept.values())
     };
     if recipe.uses(Loss::NPair) {
-        let (mut seen, new) = (kept(SEEN, corpus.classes(), embeddings.dims()[2]), embeddings.values());
+        let mut seen = kept(SEEN, corpus.classes(), embeddings.dims()[2]);
+        let new = embeddings.values();
         batch.iter().zip(new.rows()).for_each(|(&image, row)| {
             seen.slice_mut(ndarray::s![0, corpus.images[image].class, ..]).assign(&row)
         });

@@ -87,7 +87,7 @@ fn keys_of(recipe: &Recipe, given: &Overrides) -> Result<(Overrides, Table)> {
 }
 
 impl Corpus {
-    /// `keys` are the library's configuration. `progress` hears of each image that a network has seen.
+    /// `keys` are the library's configuration. `progress` is called for each image that a network has seen.
     pub fn extract(
         samples: &[Sample],
         recipe: &Recipe,
@@ -102,7 +102,8 @@ impl Corpus {
             samples.len()
         );
         let (own, mut brought) = keys_of(recipe, keys)?;
-        let (engine, architecture) = (Engine::new(Config::with(own)?)?, recipe.architecture());
+        let engine = Engine::new(Config::with(own)?)?;
+        let architecture = recipe.architecture();
         let model = engine.config().network.model.to_str().context("network.model is not UTF-8")?;
         brought["network"]
             .as_table_mut()
@@ -118,8 +119,10 @@ impl Corpus {
             let tiles = maps.last().map(|map| architecture.tiles(&Plain::from(map.clone())));
             Ok(tiles.map(|tiles| (Arc::new(features), tiles, (maps.len() > 1).then(|| maps[0].clone()))))
         })?;
-        let (mut images, mut blank, mut kept, mut taught) =
-            (Vec::new(), Vec::new(), Vec::new(), taught.into_iter().flatten());
+        let mut images = Vec::new();
+        let mut blank = Vec::new();
+        let mut kept = Vec::new();
+        let mut taught = taught.into_iter().flatten();
         for (sample, extracted) in samples.iter().zip(extracted) {
             match (extracted, taught.next()) {
                 (None, _) | (_, Some(None)) => blank.push(sample.path.clone()),
@@ -184,7 +187,8 @@ impl Corpus {
     }
 
     fn find_neighbours(&mut self) -> Result<()> {
-        let (entries, shortlist) = (self.entries(), self.engine.config().shortlist);
+        let entries = self.entries();
+        let shortlist = self.engine.config().shortlist;
         let of_row = |(own, hits): (usize, Vec<hz_rerank::Found>)| {
             let (verified, others): (Vec<_>, Vec<_>) = hits
                 .iter()

@@ -29,7 +29,7 @@ const CHECKPOINT: &str = "hz-rerank checkpoint";
 const BEST: &str = "training.best.";
 const MIN_STEPS: usize = 4;
 
-/// What a user would like to hear of.
+/// The progress of a training.
 #[derive(Clone, Copy, Debug)]
 pub enum Event {
     /// Before the first epoch, with the held-out mAP.
@@ -104,23 +104,7 @@ pub fn train(
     tell: &(dyn Fn(Event) + Sync),
 ) -> Result<Trained> {
     let pool = rayon::ThreadPoolBuilder::new().num_threads(corpus.engine.config().threads).build()?;
-    pool.install(|| {
-        let mut trainer = Trainer::new(corpus, recipe, checkpoint, tell)?;
-        let mut epochs = trainer.progress.epoch;
-        while trainer.progress.epoch < recipe.epochs + recipe.tune_epochs {
-            epochs = trainer.progress.epoch + 1;
-            if !trainer.advance(tell)? {
-                ensure!(trainer.progress.best_epoch > 0, "the loss diverged in epoch {epochs}, before any was better than the start; lower the rate, or the losses' weights");
-                tell(Event::Diverged { epoch: epochs });
-                break;
-            }
-            checkpoint.into_iter().try_for_each(|path| trainer.save(path))?;
-        }
-        let (Progress { best_epoch, map, window, threshold, .. }, backbone) = (trainer.progress, corpus.engine.toolbox().backbone_hash()?);
-        let description = Description { backbone, threshold, architecture: recipe.architecture(), config: corpus.brought.clone() };
-        let file = Head::file_of(&description, &trainer.best)?;
-        Ok(Trained { file, images: corpus.images.len(), classes: corpus.classes(), held_out: trainer.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect(), epochs, best_epoch, map, window, threshold })
-    })
+    pool.install(|| Trainer::new(corpus, recipe, checkpoint, tell)?.run(checkpoint, tell))
 }
 
 impl<'a> Trainer<'a> {
@@ -164,6 +148,45 @@ impl<'a> Trainer<'a> {
         let mut trainer = Self { corpus, recipe, split, store, stage: None, best: Tensors::new(), progress };
         tell(Event::Started { map: trainer.validate()?.map });
         Ok(trainer)
+    }
+
+    fn run(mut self, checkpoint: Option<&Path>, tell: &dyn Fn(Event)) -> Result<Trained> {
+        let Self { corpus, recipe, .. } = self;
+        let mut epochs = self.progress.epoch;
+        while self.progress.epoch < recipe.epochs + recipe.tune_epochs {
+            epochs = self.progress.epoch + 1;
+            if !self.advance(tell)? {
+                ensure!(
+                    self.progress.best_epoch > 0,
+                    "the loss diverged in epoch {epochs}, before any was better than the start; \
+                     lower the rate, or the losses' weights"
+                );
+                tell(Event::Diverged { epoch: epochs });
+                break;
+            }
+            checkpoint.into_iter().try_for_each(|path| self.save(path))?;
+        }
+        let Progress { best_epoch, map, window, threshold, .. } = self.progress;
+        let backbone = corpus.engine.toolbox().backbone_hash()?;
+        let description = Description {
+            backbone,
+            threshold,
+            architecture: recipe.architecture(),
+            config: corpus.brought.clone(),
+        };
+        let file = Head::file_of(&description, &self.best)?;
+        let held_out = self.split.held_out.iter().map(|&image| corpus.images[image].path.clone()).collect();
+        Ok(Trained {
+            file,
+            images: corpus.images.len(),
+            classes: corpus.classes(),
+            held_out,
+            epochs,
+            best_epoch,
+            map,
+            window,
+            threshold,
+        })
     }
 
     fn save(&self, path: &Path) -> Result<()> {
@@ -235,7 +258,8 @@ impl<'a> Trainer<'a> {
 
     /// Keeps the weights if they are the best so far.
     fn validate(&mut self) -> Result<Validation> {
-        let (architecture, own) = (self.recipe.architecture(), Frozen(&self.store));
+        let architecture = self.recipe.architecture();
+        let own = Frozen(&self.store);
         let branches =
             start::branches(self.corpus, architecture, &self.store, |image| self.tiles(&own, image))?;
         let mut validation =
@@ -290,7 +314,8 @@ impl<'a> Trainer<'a> {
     }
 
     fn truth(&self, batch: &[usize]) -> Truth {
-        let (corpus, images) = (self.corpus, batch.iter().map(|&image| &self.corpus.images[image]));
+        let corpus = self.corpus;
+        let images = batch.iter().map(|&image| &self.corpus.images[image]);
         let labels = corpus.images.iter().flat_map(|image| &image.tags).max().map_or(0, |last| last + 1);
         let taught =
             images.clone().map(|image| image.taught.as_ref()).collect::<Option<Vec<_>>>().map(|all| {

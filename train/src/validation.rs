@@ -18,7 +18,8 @@ pub struct Validation {
 impl Validation {
     /// `embeddings` has a unit row for each image of the corpus.
     pub fn new(corpus: &Corpus, split: &Split, embeddings: &Array2<f32>) -> Self {
-        let (others, share) = (split.training(), (split.held_out.len() as f64).recip());
+        let others = split.training();
+        let share = (split.held_out.len() as f64).recip();
         let cosines =
             embeddings.select(Axis(0), &split.held_out).dot(&embeddings.select(Axis(0), &others).t());
         let mut all = Self { map: 0.0, lead: 0.0, positives: Vec::new(), nearest_negatives: Vec::new() };

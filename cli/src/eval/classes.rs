@@ -24,8 +24,8 @@ pub fn judge(found: &[Found], class: Option<&[u8]>, curve: Option<&mut Curve>) -
     found.iter().for_each(|found| {
         is_right[found.hit.index] = class.is_some() && found.item.label.as_deref() == class
     });
-    let (mut hits, positives): (Vec<_>, _) =
-        (found.iter().map(|found| found.hit).collect(), is_right.iter().filter(|&&right| right).count());
+    let mut hits: Vec<_> = found.iter().map(|found| found.hit).collect();
+    let positives = is_right.iter().filter(|&&right| right).count();
     let of = |hits: &[Hit]| Outcome::of(hits, |index| is_right[index], positives, VERIFIED_ABOVE);
     let verified = of(&hits);
     curve.into_iter().for_each(|curve| curve.add(&hits, |index| is_right[index]));
@@ -39,7 +39,8 @@ pub fn run(
     roots @ [gallery, query_dir]: [&Path; 2],
     args: &Args,
 ) -> Result<()> {
-    let (queries, start) = (folders::images(query_dir)?, Instant::now());
+    let queries = folders::images(query_dir)?;
+    let start = Instant::now();
     let source = Source::new(settings, gallery)?;
     let enrolled = source.gallery.items()?.into_iter().map(|item| folders::path_of(&item.id));
     let inputs =
@@ -58,7 +59,9 @@ pub fn run(
     let (mut extraction, mut ranking) = (start.elapsed(), Duration::ZERO);
 
     let mut curve = Curve::new(queries.len(), args.false_alarms.unwrap_or_default().max(MAX_PLOTTED_RATE));
-    let (bar, mut outcomes, mut before) = (progress::bar("testing", queries.len()), Vec::new(), Vec::new());
+    let bar = progress::bar("testing", queries.len());
+    let mut outcomes = Vec::new();
+    let mut before = Vec::new();
     let size = galleries::batch_size(engine.config().threads);
     for (paths, classes) in queries.chunks(size).zip(classes.chunks(size)) {
         let start = Instant::now();
@@ -68,7 +71,8 @@ pub fn run(
             continue;
         }
         let features: Vec<_> = read.into_iter().map(|(_, features)| Entry::Features(features)).collect();
-        let (extracted, rankings) = (start.elapsed(), gallery.search(&features, usize::MAX)?);
+        let extracted = start.elapsed();
+        let rankings = gallery.search(&features, usize::MAX)?;
         (extraction, ranking) = (extraction + extracted, ranking + start.elapsed() - extracted);
         for (((path, class), features), found) in paths.iter().zip(classes).zip(&features).zip(rankings) {
             let [outcome, scored] = judge(&found, class.as_deref(), Some(&mut curve));

@@ -31,7 +31,9 @@ const STAGING: &str = ".hz-new-";
 
 impl Folder {
     pub fn new(path: &Path, list: &str, inputs: &Inputs) -> Result<Self> {
-        let (name, own, list) = (Name::of(path), real(path), path.join(list));
+        let name = Name::of(path);
+        let own = real(path);
+        let list = path.join(list);
         for root in inputs.roots {
             ensure!(
                 !own.starts_with(real(root)),

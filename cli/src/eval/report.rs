@@ -101,7 +101,8 @@ impl Page {
             }
             let pair = engine.verify_pair(query.features, &features)?;
             let (number, other) = self.images[&item.id];
-            let (windows, label) = ([window, other], Name::new(item.label.as_deref().unwrap_or_default()));
+            let windows = [window, other];
+            let label = Name::new(item.label.as_deref().unwrap_or_default());
             let (lines, outlines) = (draw::inlier_lines(&pair, windows), draw::outlines(&pair, windows));
             drawings.push(Drawing { sizes: windows.map(|window| window.size), lines, outlines });
             let is_right = item.label.is_some() && item.label == query.class;

@@ -72,7 +72,8 @@ fn named(names: &HashMap<&str, usize>, path: &Path) -> Option<usize> {
 
 /// For each name, the index of the one path that has it.
 fn locate(names: &[String], paths: &[PathBuf], place: &Path) -> Result<Vec<usize>> {
-    let (by_name, mut found) = (by_name(names), vec![None; names.len()]);
+    let by_name = by_name(names);
+    let mut found = vec![None; names.len()];
     for (index, path) in paths.iter().enumerate() {
         if let Some(other) = named(&by_name, path).and_then(|name| found[name].replace(index)) {
             return Err(anyhow!("{} and {} have the same name", Name::of(&paths[other]), Name::of(path)));
@@ -126,7 +127,8 @@ fn rank(
             (path.as_os_str().as_encoded_bytes(), named(&images, path).unwrap_or(truth.imlist.len() + index))
         })
         .collect();
-    let (bar, mut rankings) = (progress::bar("testing", queries.len()), <[Rankings; 3]>::default());
+    let bar = progress::bar("testing", queries.len());
+    let mut rankings = <[Rankings; 3]>::default();
     for (query, path) in truth.gnd.iter().zip(&queries) {
         let features = [cropped(gallery.engine(), path, query).with_context(|| Name::of(path))?];
         for (protocol, rankings) in PROTOCOLS.into_iter().zip(&mut rankings) {

@@ -26,7 +26,7 @@ const BATCH: usize = 32;
 
 impl Engine {
     /// Learns a codebook of about `words` words or, under profile `delg`, a PCA, and gives the bytes of its file.
-    /// `progress` hears of each image that is read, with the number of reads in all.
+    /// `progress` is called for each image that is read, with the number of reads in all.
     pub fn learn_codebook(
         &self,
         images: &[&Path],

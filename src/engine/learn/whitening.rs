@@ -19,7 +19,7 @@ const MIN_IMAGES_TO_WHITEN: usize = 500;
 const MAX_IMAGES: usize = 2000;
 const MAX_GLOBAL_DIMENSIONS: usize = 512;
 
-/// Learns a PCA of the local descriptors and, from enough images, a whitening of the global one. `progress` hears of each
+/// Learns a PCA of the local descriptors and, from enough images, a whitening of the global one. `progress` is called for each
 /// image that is read, with the number of reads in all.
 pub(super) fn learn(engine: &Engine, images: &[&Path], progress: impl Fn(usize) + Sync) -> Result<Whitening> {
     ensure!(
@@ -29,7 +29,8 @@ pub(super) fn learn(engine: &Engine, images: &[&Path], progress: impl Fn(usize) 
         images.len()
     );
     let whitens = images.len() >= MIN_IMAGES_TO_WHITEN;
-    let (network, images) = (&engine.model.loaded()?.network, sample(images, MAX_IMAGES));
+    let network = &engine.model.loaded()?.network;
+    let images = sample(images, MAX_IMAGES);
     let describe = |workers, image: &Image| {
         let mut candidates = network.candidates(engine.cpu, workers, image, &engine.dense)?;
         candidates.maps =

@@ -63,7 +63,7 @@ impl<'a> Toolbox<'a> {
     }
 
     /// Learns what `[summary]` asks for, and gives the bytes of a codebook. `classes` has a number for each
-    /// entry that has a label. `progress` hears of each image that is read, with the number of reads in all.
+    /// entry that has a label. `progress` is called for each image that is read, with the number of reads in all.
     pub fn learn_encoder(
         self,
         entries: &[Entry],

@@ -18,7 +18,7 @@ use crate::toolbox::head::{Block, Head, Plain};
 #[doc(hidden)]
 impl<'a> Toolbox<'a> {
     /// What `job` makes of each image's features and of the maps that its global descriptor is pooled from, the
-    /// deepest last. A blank image has none. `progress` hears of each image.
+    /// deepest last. A blank image has none. `progress` is called for each image.
     pub fn extract_with_maps<T: Send>(
         self,
         entries: &[Entry],
@@ -54,7 +54,8 @@ impl<'a> Toolbox<'a> {
 
     /// The blocks of the ResNet's stage that gives the map.
     pub fn last_stage(self) -> Result<Vec<Block>> {
-        let (file, options) = (self.engine.model.loaded()?.file.read()?, &self.engine.config.network);
+        let file = self.engine.model.loaded()?.file.read()?;
+        let options = &self.engine.config.network;
         let weights = Weights::new(&file)?;
         let naming = Naming::of(&weights)
             .ok_or_else(|| error!(Config, "only the last stage of a ResNet can be trained"))?;
@@ -77,7 +78,8 @@ impl<'a> Toolbox<'a> {
     /// Features of the head's backbone, with the head's embedding of their tiles as the global descriptor.
     pub fn embedded(self, features: &Features, tiles: &Plain) -> Result<Arc<Features>> {
         let head = self.head().ok_or_else(|| error!(Config, "no head is set"))?;
-        let (global, network) = (head.apply(tiles)?.1.to_vec(), Some(self.engine.dense.reduction.space));
+        let global = head.apply(tiles)?.1.to_vec();
+        let network = Some(self.engine.dense.reduction.space);
         Ok(Features { global, network, ..features.clone() }.into())
     }
 }

@@ -67,7 +67,7 @@ impl Gallery {
         })
     }
 
-    /// Each entry, in the order of enrolment, with what geometry says of its label. `progress` hears of each.
+    /// Each entry, in the order of enrolment, with what geometry says of its label. `progress` is called for each.
     pub fn assess(&self, progress: impl Fn() + Sync) -> Result<Vec<(Arc<Item>, Assessment)>> {
         self.with_classes(|graph, items, classes| {
             self.engine().pool.run(|workers| {

@@ -45,7 +45,8 @@ impl Config {
 }
 
 impl Toolbox<'_> {
-    /// For an engine of [`Config::extraction`]: the entries' features under each of the `poolings` of the configurations that gave it.
+    /// The entries' features under each of the `poolings`. The engine is made of [`Config::extraction`], which the
+    /// configurations with those poolings share.
     #[cfg_attr(not(feature = "network"), expect(unused_variables))]
     pub fn extract_variants(
         self,

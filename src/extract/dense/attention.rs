@@ -29,7 +29,8 @@ impl Attention {
     }
 
     pub(crate) fn new(hidden: Convolution, score: Convolution) -> Result<Self> {
-        let (found, needed) = (&score.kernel.shape()[..2], [1, hidden.bias.len()]);
+        let found = &score.kernel.shape()[..2];
+        let needed = [1, hidden.bias.len()];
         ensure!(
             found == needed,
             Format,
@@ -78,7 +79,8 @@ fn convolve(cells: ArrayView3<f32>, Convolution { kernel, bias }: &Convolution) 
     let mut result = Array3::zeros((rows, columns, outputs)) + bias;
     // The cells that a tap reaches from inside the map, and the cells that it reads.
     let overlap = |side: usize, tap: usize, taps: usize| {
-        let (before, after) = (((taps - 1) / 2).saturating_sub(tap), tap.saturating_sub((taps - 1) / 2));
+        let before = ((taps - 1) / 2).saturating_sub(tap);
+        let after = tap.saturating_sub((taps - 1) / 2);
         let length = side.checked_sub(before + after)?;
         Some((before..before + length, after..after + length))
     };

@@ -35,7 +35,8 @@ impl Placement {
 
     /// The cells along an axis of a map over the whole input that lie mostly in the content; at least one.
     fn cells(&self, axis: usize, count: usize) -> Range<usize> {
-        let ((start, length), cell) = (self.content.along(axis), self.input[axis] as f32 / count as f32);
+        let (start, length) = self.content.along(axis);
+        let cell = self.input[axis] as f32 / count as f32;
         let first = ((start / cell).round() as usize).min(count - 1);
         first..(((start + length) / cell).round() as usize).clamp(first + 1, count)
     }

@@ -134,7 +134,8 @@ pub(crate) fn fold<F: Fold>(
         dispatch!(cpu, isa => fold_runs(isa, &planes, weights, fold, &mut folded));
         return folded.into();
     }
-    let (cells, mut folded) = (packed(cells), vec![[F::START; LANES]; channels.div_ceil(LANES)]);
+    let cells = packed(cells);
+    let mut folded = vec![[F::START; LANES]; channels.div_ceil(LANES)];
     dispatch!(cpu, isa => for (part, cells) in each_cell(&cells).chunks(AT_ONCE).enumerate() {
         for (at, folded) in folded.iter_mut().enumerate() {
             let mut lanes = f32x16::load_array_ref(isa, folded);

@@ -130,7 +130,9 @@ impl Dense {
         let [local, attention, global] =
             [("local", level.local), ("attention", level.attention), ("global", level.global)]
                 .map(|(name, map)| map.map(|map| map.cells().map_err(|error| error.about(name))).transpose());
-        let (local, attention, global) = (local?, attention?, global?);
+        let local = local?;
+        let attention = attention?;
+        let global = global?;
         ensure!(local.is_some() || global.is_some(), Argument, "it has neither a local nor a global map");
         if let Some(cells) = if pools_local { &local } else { &global } {
             candidates.add_global(&[cells.view()], placement)?;

@@ -11,7 +11,7 @@ use crate::simd::Cpu;
 
 const GEM_FLOOR: f32 = 1e-6;
 
-/// Pools the maps of one scale. One that was trained with a network also has a say in how that is loaded.
+/// Pools the maps of one scale. One that was trained with a network also decides how that is loaded.
 pub(crate) trait Pooler: Send + Sync {
     /// A descriptor of length 1, from a map for each layer, the deepest last.
     fn pool(&self, layers: &[Array3<f32>]) -> Result<Array1<f32>>;

@@ -43,7 +43,8 @@ impl Reduction {
         }
         if (1..rows.ncols()).contains(&dimensions) {
             // Stored features depend on these bits.
-            let (mut rng, inputs) = (ChaCha8Rng::seed_from_u64(0), rows.ncols());
+            let mut rng = ChaCha8Rng::seed_from_u64(0);
+            let inputs = rows.ncols();
             let words: Vec<u32> = (0..(dimensions * inputs).div_ceil(32)).map(|_| rng.random()).collect();
             let signs =
                 (0..dimensions * inputs).map(|bit| (words[bit / 32] >> (bit % 32) & 1) as f32 * 2.0 - 1.0);

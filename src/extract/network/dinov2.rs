@@ -117,7 +117,8 @@ impl Builder<'_> {
     fn norm(&mut self, tokens: Wire, name: &str) -> Result<Wire> {
         let [gain, shift] =
             ["weight", "bias"].map(|part| self.weights.vector(&format!("{name}.{part}"), self.width));
-        let (gain, shift) = (gain?, shift?);
+        let gain = gain?;
+        let shift = shift?;
         let inputs = [tokens, self.graph.floats(&gain), self.graph.floats(&shift)];
         Ok(self.graph.op("LayerNormalization", &inputs, &[("epsilon", Float(1e-6))]))
     }

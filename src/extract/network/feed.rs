@@ -55,7 +55,8 @@ impl Feed {
             Config,
             "the input {described} lacks 3 channels where onnx.layout puts them"
         );
-        let (fixed, kind) = (width.zip(height).map(<[usize; 2]>::from), data_type(model, image));
+        let fixed = width.zip(height).map(<[usize; 2]>::from);
+        let kind = data_type(model, image);
         ensure!(
             fixed.is_none_or(|size| size.iter().all(|side| (1..=MAX_INPUT_SIDE).contains(side))),
             Limit,

@@ -12,7 +12,8 @@ const RINGING: u8 = 12;
 /// Whether a rectangle, from `low` up to `high`, is within `tolerance` of its first pixel.
 fn is_flat(image: &Colour, low: [usize; 2], high: [usize; 2], tolerance: u8) -> bool {
     image.planes.iter().all(|plane| {
-        let (first, rows) = (plane[low[1] * image.size[0] + low[0]], plane.chunks_exact(image.size[0]));
+        let first = plane[low[1] * image.size[0] + low[0]];
+        let rows = plane.chunks_exact(image.size[0]);
         rows.take(high[1])
             .skip(low[1])
             .all(|row| row[low[0]..high[0]].iter().all(|value| value.abs_diff(first) <= tolerance))

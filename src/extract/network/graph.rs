@@ -65,7 +65,8 @@ impl Graph {
     }
 
     fn constant<T: bytemuck::Pod, D: Dimension>(&mut self, kind: DataType, values: &ArrayRef<T, D>) -> Wire {
-        let (wire, packed) = (self.wire(), values.as_standard_layout());
+        let wire = self.wire();
+        let packed = values.as_standard_layout();
         self.graph.initializer.push(TensorProto {
             name: Some(wire.name()),
             dims: values.shape().iter().map(|&side| side as i64).collect(),
@@ -103,7 +104,8 @@ impl Graph {
                 }
             }
         };
-        let (op_type, attribute) = (Some(operator.into()), attributes.iter().map(attribute).collect());
+        let op_type = Some(operator.into());
+        let attribute = attributes.iter().map(attribute).collect();
         self.graph.node.push(NodeProto { op_type, input, output, attribute, ..NodeProto::default() });
     }
 

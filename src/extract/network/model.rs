@@ -83,7 +83,8 @@ impl Model {
         let bytes = file.read()?;
         // The weights are held as floats, as a graph, as its file, and packed.
         let _claim = memory::claim(5 * bytes.len(), "the network")?;
-        let (pooler, local) = (&*self.dense.pooler, matches!(self.local, LocalFeatures::Cells));
+        let pooler = &*self.dense.pooler;
+        let local = matches!(self.local, LocalFeatures::Cells);
         let network = match file.is_onnx() {
             true => Network::onnx(
                 (&file.path, bytes),

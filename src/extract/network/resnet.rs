@@ -133,8 +133,10 @@ pub(super) fn build(
     options: &NetworkOptions,
     pooler: &dyn Pooler,
 ) -> Result<Blueprint> {
-    let (mut graph, [name, norm]) = (Graph::default(), naming.stem());
-    let (image, stem) = (graph.input(Blueprint::IMAGE), weights.convolution(&name, Some(&norm))?);
+    let mut graph = Graph::default();
+    let [name, norm] = naming.stem();
+    let image = graph.input(Blueprint::IMAGE);
+    let stem = weights.convolution(&name, Some(&norm))?;
     let layers = vec![layer(&stem, 2), Layer { kernel: 3, stride: 2, padding: 1 }];
     let stem = graph.convolve(image, &stem, layers[0]);
     let pooled = graph.sliding("MaxPool", &[stem], layers[1]);
@@ -158,7 +160,8 @@ pub(super) fn build(
 
 impl Builder {
     fn block(&mut self, input: Wire, Block { shortcut, steps }: Block, pooler: &dyn Pooler) -> Result<Wire> {
-        let (before, mut operand) = (self.layers.len(), self.graph.operand(input, self.precision));
+        let before = self.layers.len();
+        let mut operand = self.graph.operand(input, self.precision);
         let shortcut = shortcut.map_or(Ok(input), |step| self.step(operand, step, pooler))?;
         let mut map = input;
         self.layers.truncate(before);

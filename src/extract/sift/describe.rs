@@ -31,7 +31,8 @@ fn pooling() -> [(usize, [f32; 2]); SIDE] {
 
 #[inline(always)]
 pub(super) fn root_sift<I: Isa>(isa: I, pyramid: &Pyramid, frames: &Frames) -> [f32x16<I>; RAW_DIMENSIONS] {
-    let (zero, pooling) = (f32x16::splat(isa, 0.0), pooling());
+    let zero = f32x16::splat(isa, 0.0);
+    let pooling = pooling();
     let mut patch = Patch::<I, { SIDE + 2 }>::new(isa, pyramid, frames, STEP);
     let mut histogram = [zero; RAW_DIMENSIONS];
     for &(first_row, row_weights) in &pooling {

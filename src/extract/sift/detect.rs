@@ -53,7 +53,9 @@ struct Surface {
 impl Surface {
     fn of(pixels: [[i16; 3]; 3]) -> Self {
         let [[a, up, b], [left, value, right], [c, down, d]] = pixels.map(|row| row.map(f32::from));
-        let (xx, xy, yy) = (left + right - 2.0 * value, (a - b - c + d) / 4.0, up + down - 2.0 * value);
+        let xx = left + right - 2.0 * value;
+        let xy = (a - b - c + d) / 4.0;
+        let yy = up + down - 2.0 * value;
         Self {
             value,
             slope: Vector2::new(right - left, down - up) / 2.0,

@@ -57,7 +57,8 @@ fn histogram<I: Isa>(isa: I, pyramid: &Pyramid, frames: &Frames, window: &[f32; 
                 continue;
             }
             let (length, eighths) = patch.gradient(column);
-            let (weight, position) = (length * (row_weight * column_weight), eighths * (BINS as f32 / 8.0));
+            let weight = length * (row_weight * column_weight);
+            let position = eighths * (BINS as f32 / 8.0);
             let bin: i32x16<I> = position.to_int();
             let upper = weight * (position - bin.to_float::<f32x16<I>>());
             let (bin, lower, upper) = (*bin, *(weight - upper), *upper);

@@ -95,7 +95,7 @@ impl<'a, I: Isa, const SIDE: usize> Patch<'a, I, SIDE> {
         (row(1)[column + 2] - row(1)[column], row(2)[column + 1] - row(0)[column + 1])
     }
 
-    /// The length of that gradient, and its direction in eighths of a turn, from 0 to 8.
+    /// The length of that gradient, and its direction in orientation bins, from 0 to 8.
     #[inline(always)]
     pub fn gradient(&self, column: usize) -> (f32x16<I>, f32x16<I>) {
         let (dx, dy) = self.slope(column);
@@ -134,7 +134,8 @@ impl<'a, I: Isa, const SIDE: usize> Patch<'a, I, SIDE> {
         let mut pairs = [[[0i32; LANES]; 2]; SIDE];
         for lane in 0..LANES {
             let below = &self.pixels[frames.stride[lane] as usize..];
-            let (above, last) = (&self.pixels[..below.len()], below.len() - 2);
+            let above = &self.pixels[..below.len()];
+            let last = below.len() - 2;
             for (pairs, places) in pairs.iter_mut().zip(&places) {
                 let place = (places[lane] as u32 as usize).min(last);
                 pairs[0][lane] = bytemuck::cast([above[place], above[place + 1]]);

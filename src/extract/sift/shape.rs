@@ -15,7 +15,8 @@ const STEP: f32 = 1.5;
 /// Gives each of up to 16 round blobs its shape.
 #[inline(always)]
 pub(super) fn adapt<I: Isa>(isa: I, pyramid: &Pyramid, blobs: &mut [Blob]) {
-    let (frames, window) = (Frames::new(pyramid, blobs, -1.0), gaussian_window::<SIDE>(2.4));
+    let frames = Frames::new(pyramid, blobs, -1.0);
+    let window = gaussian_window::<SIDE>(2.4);
     let mut patch = Patch::<I, { SIDE + 2 }>::new(isa, pyramid, &frames, STEP);
     let [mut xx, mut xy, mut yy] = [f32x16::splat(isa, 0.0); 3];
     for row_weight in window {

@@ -106,7 +106,8 @@ pub unsafe extern "C" fn hz_regions_extract(
     out: *mut *mut hz_features,
 ) -> c_int {
     boundary(|| unsafe {
-        let (engine, out) = (engine(handle)?, pointer("out", out)?);
+        let engine = engine(handle)?;
+        let out = pointer("out", out)?;
         out.write(hz_features::give(
             engine.toolbox().extract_regions(&entry(engine, "image", image)?, corners(boxes, box_count)?)?,
         ));
@@ -129,7 +130,8 @@ pub unsafe extern "C" fn hz_pca_supervise(
     out: *mut *mut hz_pca,
 ) -> c_int {
     boundary(|| unsafe {
-        let (vectors, out) = (rows("vectors", vectors, count, inputs)?, pointer("out", out)?);
+        let vectors = rows("vectors", vectors, count, inputs)?;
+        let out = pointer("out", out)?;
         let given = slice("pairs", pairs.cast::<[c_int; 2]>(), arguments::count("pair_count", pair_count)?)?;
         ensure!(labels.is_null() || given.is_empty(), Argument, "give labels or pairs, not both");
         let mut pairs = pairs_within(&classes(labels, vectors.nrows())?);

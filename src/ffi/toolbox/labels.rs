@@ -27,7 +27,8 @@ pub unsafe extern "C" fn hz_gallery_recognize(
     out: *mut *mut hz_hits,
 ) -> c_int {
     boundary(|| unsafe {
-        let (gallery, out) = (open(gallery)?, pointer("out", out)?);
+        let gallery = open(gallery)?;
+        let out = pointer("out", out)?;
         let queries = slice("queries", queries, arguments::count("query_count", query_count)?)?;
         let answers = gallery.recognise(&entries(gallery.engine(), "query", queries)?)?;
         let rows = answers.iter().map(|answer| answer.iter().map(|answer| answer.found.clone()).collect());

@@ -159,7 +159,8 @@ pub(super) fn decode(bytes: &[u8], name: &str) -> Result<Decoded> {
                 .map(|measure| measure(image.0, CHANNEL_INTERLEAVED).max(0) as usize);
         let mut stride = 0;
         let plane = (heif.heif_image_get_plane_readonly)(image.0, CHANNEL_INTERLEAVED, &raw mut stride);
-        let (row_bytes, stride) = (width * format.pixel_bytes(), stride.max(0) as usize);
+        let row_bytes = width * format.pixel_bytes();
+        let stride = stride.max(0) as usize;
         if plane.is_null() || bits != 8 * format.pixel_bytes() || stride < row_bytes {
             return Err(super::corrupt(name, "libheif gave no pixels of 8 bits"));
         }

@@ -102,7 +102,8 @@ impl Architecture {
         (0..grid * grid).map(move |tile| [tile % grid, tile / grid].map(|at| (at as f32 + 0.5) / grid as f32))
     }
 
-    /// From rows × columns × channels to 1 × tiles × channels, by GeM. DELF's attention will meet single cells, so it gets those.
+    /// From rows × columns × channels to 1 × tiles × channels, by GeM. DELF's attention is later applied to single
+    /// cells, so it gets those.
     pub fn tiles<T: Tensor>(&self, map: &T) -> T {
         let ([rows, columns, channels], grid) = (map.dims(), self.grid);
         let shares = |side: usize| {
@@ -153,8 +154,10 @@ impl Architecture {
             Ok([centred.dot(&matrix), centred, matrix])
         };
 
-        let (flat, mut attention, mut reconstruction, mut proposal) =
-            (Start::Value(0.0), place.softmax(), None, None);
+        let flat = Start::Value(0.0);
+        let mut attention = place.softmax();
+        let mut reconstruction = None;
+        let mut proposal = None;
         let branches = match self.kind {
             HeadKind::Gem => vec![gem(&attention, tiles)?],
             HeadKind::Bnneck => vec![attention.matmul(tiles)],
@@ -194,8 +197,10 @@ impl Architecture {
             }
             HeadKind::Proposal => {
                 // Each tile gives its objectness and its distances to the four sides, and the box is their weighted mean.
-                let (found, [x, y]) = (attend(5, flat)?, [0, 1].map(|axis| along(&|centre| centre[axis])));
-                let (objectness, both) = (found.narrow(1, 0, 1), T::join(&[x.clone(), y.clone(), x, y], 1));
+                let found = attend(5, flat)?;
+                let [x, y] = [0, 1].map(|axis| along(&|centre| centre[axis]));
+                let objectness = found.narrow(1, 0, 1);
+                let both = T::join(&[x.clone(), y.clone(), x, y], 1);
                 let outwards = tiles.constant([1, 4, 1], vec![-1.0, -1.0, 1.0, 1.0]);
                 let sides = both.clone() + found.narrow(1, 1, 4).sigmoid() * outwards.clone();
                 let corners = (sides * objectness.softmax()).sum(2);
@@ -217,7 +222,8 @@ impl Architecture {
 
     pub fn embed<T: Tensor>(&self, own: &impl Parameters<T>, branches: &[T]) -> Result<Embedded<T>> {
         let project = |(index, branch): (usize, &T)| {
-            let ((name, outputs), inputs) = (self.projection(index, branches), branch.dims()[2]);
+            let (name, outputs) = self.projection(index, branches);
+            let inputs = branch.dims()[2];
             let centred = branch.clone() - own.get(&format!("{name}.mean"), 1, inputs, Start::Fitted)?;
             let whitened =
                 centred.dot(&own.get(&format!("{name}.whitening"), inputs, outputs, Start::Fitted)?);

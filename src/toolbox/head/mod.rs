@@ -138,7 +138,8 @@ impl Head {
 
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let mut table = Self::metadata(bytes)?;
-        let (stored, tensors) = (table.remove("checksum"), read_tensors(bytes)?);
+        let stored = table.remove("checksum");
+        let tensors = read_tensors(bytes)?;
         let hash = checksum(&table, &tensors);
         ensure!(
             stored == Some(format!("{hash:016x}").into()),

@@ -18,7 +18,8 @@ impl Chain<'_, '_> {
         }
         let power = if link == Link::Score && self.are_cosines { self.options.alpha } else { 0.5 };
         let weight = |edge: &Edge| f64::from(edge.strength).powf(power);
-        let (mut nodes, mut weights) = (self.best(&scores), BTreeMap::new());
+        let mut nodes = self.best(&scores);
+        let mut weights = BTreeMap::new();
         let lists = self.workers.try_map(&nodes, |&node| self.graph.edges(node, link))?;
         let mut places: HashMap<_, _> = nodes.iter().copied().zip(0..).collect();
         let mut place =

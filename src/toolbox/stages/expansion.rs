@@ -31,7 +31,8 @@ impl Chain<'_, '_> {
 
     /// Puts in each entry's place its sum with its neighbours, whose weights fall with their rank.
     pub(super) fn augment(&self, scores: Vec<f32>) -> Result<Vec<f32>> {
-        let (entries, places) = (self.best(&scores), (self.options.neighbours + 1) as f32);
+        let entries = self.best(&scores);
+        let places = (self.options.neighbours + 1) as f32;
         let new = self.workers.try_map(&entries, |&entry| {
             let edges = self.graph.edges(entry, Link::Score)?;
             let members = [entry].into_iter().chain(edges.iter().map(|edge| edge.to));

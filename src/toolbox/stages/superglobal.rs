@@ -29,7 +29,8 @@ impl Chain<'_, '_> {
         {
             row.assign(&aview1(&vector));
         }
-        let (cosines, mut refined) = (all.dot(&all.t()), all.slice(ndarray::s![..-1, ..]).to_owned());
+        let cosines = all.dot(&all.t());
+        let mut refined = all.slice(ndarray::s![..-1, ..]).to_owned();
         for (own, mut row) in refined.outer_iter_mut().enumerate() {
             let cosines = cosines.row(own).to_vec();
             for other in highest(&cosines, count, |other| other != own) {

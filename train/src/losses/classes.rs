@@ -59,8 +59,8 @@ impl Batch<'_> {
     }
 
     pub(super) fn sphereface(&self) -> Tracked {
-        let (cosine, quarter) =
-            (self.own_cosines(), |cosine: f64| (4.0 * cosine.acos() / PI).floor().min(3.0));
+        let cosine = self.own_cosines();
+        let quarter = |cosine: f64| (4.0 * cosine.acos() / PI).floor().min(3.0);
         let fourfold = (cosine.square().square() - cosine.square()) * 8.0 + 1.0;
         let falling =
             fourfold * self.by_cosine(|cosine| (-1f64).powf(quarter(cosine))) - self.by_cosine(quarter) * 2.0;
@@ -71,7 +71,7 @@ impl Batch<'_> {
         let (cosine, margin) = (self.own_cosines(), self.recipe.margin);
         let turned = cosine.clone() * margin.cos()
             - ((cosine.square() * -1.0 + 1.0).relu() + 1e-8).sqrt() * margin.sin();
-        // Past half a turn the cosine would rise again.
+        // Past π the cosine would rise again.
         let straight = cosine - margin * margin.sin();
         let is_past = self.by_cosine(|cosine| f64::from(cosine.acos() + margin > PI));
         self.with_margin(turned.clone() + (straight - turned) * is_past, self.recipe.scale)
@@ -135,7 +135,8 @@ impl Batch<'_> {
     }
 
     pub(super) fn regularface(&self) -> Tracked {
-        let (weights, count) = (self.class_weights().unit(), self.truth.sizes.len());
+        let weights = self.class_weights().unit();
+        let count = self.truth.sizes.len();
         only(weights.matmul(&weights.t()), weights.table(count, count, |a, b| f32::from(a != b)))
             .max(2)
             .average()

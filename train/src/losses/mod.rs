@@ -84,8 +84,8 @@ impl Batch<'_> {
             return Some((cells - kept).square().sum(2).average() * 10.0);
         }
         if let Some([corners, objectness]) = self.pooled.proposal.clone() {
-            let (objects, centres): (_, Vec<_>) =
-                (&self.truth.objects, self.recipe.architecture().centres().collect());
+            let objects = &self.truth.objects;
+            let centres: Vec<_> = self.recipe.architecture().centres().collect();
             let table = |columns, value: &dyn Fn([f32; 4], usize) -> f32| {
                 corners
                     .table(self.len(), columns, |image, at| {

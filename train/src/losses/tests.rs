@@ -26,7 +26,8 @@ fn truth(classes: &[usize], sizes: &[usize], taught: [Tracked; 3]) -> Truth {
 /// for RegularFace (3, 4); their
 /// centres (1, 0) and (0, 1), the scale 2 and the margin π/6.
 fn worked(loss: Loss) -> (f64, Store) {
-    let (store, root) = (Store::new(0, DType::F32), 0.75f32.sqrt());
+    let store = Store::new(0, DType::F32);
+    let root = 0.75f32.sqrt();
     let features = Tracked::new(&arr3(&[[[1.0, 0.0], [0.5, root], [0.0, 1.0], [-root, 0.5]]]));
     let axes = Tracked::new(&arr3(&[[[1.0, 0.0], [0.0, 1.0]]]));
     store.set(
@@ -61,8 +62,10 @@ fn against(own: f64, others: &[f64]) -> f64 {
 
 fn by_hand() -> Vec<(Loss, f64)> {
     // The cosine of 30°, and the chords of 30°, 90° and 150°; that of 60° is 1.
-    let (c, near, right, far) =
-        (FRAC_PI_6.cos(), 2.0 * (FRAC_PI_6 / 2.0).sin(), SQRT_2, 2.0 * (2.5 * FRAC_PI_6).sin());
+    let c = FRAC_PI_6.cos();
+    let near = 2.0 * (FRAC_PI_6 / 2.0).sin();
+    let right = SQRT_2;
+    let far = 2.0 * (2.5 * FRAC_PI_6).sin();
     // Images are 0° or 60° from their own class, and their cosines to the other are 0, c, 0 and −c.
     let scaled = |scale: f64, at_0: f64, at_60: f64| {
         mean(
@@ -138,7 +141,8 @@ fn every_loss_has_its_hand_worked_value() {
 
 /// Compares the gradient by every trained weight, along a random direction, with a central difference.
 fn check_gradients(recipe: &Recipe) {
-    let (first, architecture) = (Store::new(1, DType::F64), recipe.architecture());
+    let first = Store::new(1, DType::F64);
+    let architecture = recipe.architecture();
     let random = |name: &str, rows, columns| {
         Store::new(2, DType::F64).weight(name, rows, columns, Start::Random).detached() * (rows as f64).sqrt()
     };
@@ -172,7 +176,8 @@ fn check_gradients(recipe: &Recipe) {
         let direction = random("direction", gradient.dims()[1], gradient.dims()[2]);
         let [ahead, behind] =
             [1e-6, -1e-6].map(|step| loss_of(&store_at(&name, Some(direction.clone() * step))).number());
-        let (found, expected) = ((gradient * direction).sum(1).sum(2).number(), (ahead - behind) / 2e-6);
+        let found = (gradient * direction).sum(1).sum(2).number();
+        let expected = (ahead - behind) / 2e-6;
         assert!(
             (found - expected).abs() <= 1e-6 + 1e-4 * expected.abs(),
             "{name} under {recipe:?}: {found}, not {expected}"
@@ -202,7 +207,8 @@ fn every_gradient_is_that_of_finite_differences() {
 fn the_gradients_of_maml_and_promotion_are_too() {
     for (loss, name) in [(Maml, "features"), (Promotion, CLASS_WEIGHTS)] {
         let loss_at = |step: f64| {
-            let (store, recipe) = (Store::new(3, DType::F64), small());
+            let store = Store::new(3, DType::F64);
+            let recipe = small();
             let start = store.weight(name, if loss == Maml { 4 } else { 2 }, 3, Start::Random).detached();
             store.set(
                 name,
@@ -226,7 +232,8 @@ fn the_gradients_of_maml_and_promotion_are_too() {
                 f64::from(store.gradients(&value.0.backward().unwrap())[name].values()[(0, 1, 2)]),
             )
         };
-        let (found, expected) = (loss_at(0.0).1, (loss_at(1e-6).0 - loss_at(-1e-6).0) / 2e-6);
+        let found = loss_at(0.0).1;
+        let expected = (loss_at(1e-6).0 - loss_at(-1e-6).0) / 2e-6;
         assert!(
             expected.abs() > 1e-3 && (found - expected).abs() < 1e-5,
             "{loss:?}: {found}, not {expected}"
