@@ -4,6 +4,8 @@
 //! Every pointer that is not NULL must be valid for what its description says, for the length of the call.
 
 #![allow(non_camel_case_types, non_snake_case, clippy::missing_safety_doc)]
+// These comments are written for the C header, where brackets are no links.
+#![allow(rustdoc::broken_intra_doc_links)]
 
 mod arguments;
 mod attention;
