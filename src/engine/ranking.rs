@@ -24,7 +24,7 @@ pub struct Shortlist<'a> {
     pub junk: &'a [usize],
 }
 
-/// Announces the memory of so many rankings, up to the form in which a C caller gets them.
+/// Claims memory for `queries` × `length` results, including their conversion for a C caller.
 pub(super) fn claim_results(queries: usize, length: usize) -> Result<Claim> {
     memory::claim_if_large(
         queries.saturating_mul(length).saturating_mul(size_of::<super::Found>()),

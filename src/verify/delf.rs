@@ -123,22 +123,21 @@ impl QueryVerifier for DelfRule<'_> {
 }
 
 impl<'a> DelfRule<'a> {
-    /// `None` for a query that the rule does not judge.
+    /// `floats` are the query's descriptors.
     pub fn new(
         cpu: Cpu,
         options: &'a DelfOptions,
         tree: Option<TreeSearch>,
         seed: u32,
         query: &'a Features,
-    ) -> Option<Self> {
-        let Family::Float(floats) = &query.family else { return None };
+        floats: &'a Floats,
+    ) -> Self {
         let (min_inliers, threshold_px) = match query.is_from_network() {
             true => options.thresholds_for_network(query),
-            false if options.always => (options.min_inliers_imported as f32, options.threshold_px as f32),
-            false => return None,
+            false => (options.min_inliers_imported as f32, options.threshold_px as f32),
         };
         let matcher = Euclidean::new(cpu, floats, &query.codes, tree);
-        Some(Self { cpu, options, seed, query, floats, matcher, min_inliers, threshold_px })
+        Self { cpu, options, seed, query, floats, matcher, min_inliers, threshold_px }
     }
 
     fn matches(&self, gallery: &Features) -> Result<Vec<[usize; 2]>> {

@@ -23,8 +23,8 @@ const MIN_WIDTH_PX: f32 = 2.0;
 const FULL_SPREAD_PX: [f32; 2] = [15.0, 60.0];
 /// Overlays can add this many times what the scene between them shows, and prove nothing by themselves.
 const OVERLAY_SUPPORT: f32 = 2.0;
-/// Between views whose descriptors are unchanged, at least this share of the features is matched. It falls
-/// by a factor of e with each step of this much in the inliers' median distance.
+/// The share of features that two true views match is at least `MATCHED_SHARE` × exp(−d / `DISTANCE_STEP`), where d is
+/// the inliers' median descriptor distance.
 const MATCHED_SHARE: f32 = 0.4;
 const DISTANCE_STEP: f32 = 1000.0;
 

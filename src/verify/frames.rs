@@ -15,7 +15,8 @@ use crate::simd::Cpu;
 
 /// Four matches fit a homography whatever they are.
 const MIN_INLIERS: usize = 5;
-/// The mirror test first matches only every 4th, 8th or 16th feature: the fewest that would still show this many inliers.
+/// The mirror test first matches only every 4th, 8th or 16th feature: the fewest that would still show this
+/// many inliers if the mirrored fit had twice as many as the direct one.
 const MIRROR_SAMPLE_STEPS: [u16; 3] = [4, 8, 16];
 const MIRROR_SAMPLE_INLIERS: usize = 5;
 
@@ -51,7 +52,8 @@ impl VerifyOptions {
 
 /// The best explanation of a pair, in normalised pixels.
 struct Finding {
-    evidence: f32,
+    /// The evidence, in distinct inliers of full worth.
+    weight: f32,
     transform: Transform,
     inliers: Vec<Match>,
     may_be_overlay: bool,
@@ -126,20 +128,20 @@ impl<'a> FrameRule<'a> {
 
     fn verdict_on(&self, found: &Finding) -> Verdict {
         match found.has_model() {
-            true => Verdict { evidence: self.relative(found.evidence), inliers: found.inliers.len() },
+            true => Verdict { evidence: self.relative(found.weight), inliers: found.inliers.len() },
             // However low the threshold is set, no pair is verified without a transform.
-            false => Verdict { evidence: self.relative(found.evidence).min(0.99), inliers: 0 },
+            false => Verdict { evidence: self.relative(found.weight).min(0.99), inliers: 0 },
         }
     }
 
     /// As a multiple of the evidence that verifies.
-    fn relative(&self, evidence: f32) -> f32 {
-        evidence / self.options.min_evidence as f32
+    fn relative(&self, weight: f32) -> f32 {
+        weight / self.options.min_evidence as f32
     }
 
     /// The best transform of the matches, unless the images are mirror images of each other.
     fn verify(&self, putative: Putative) -> Option<Finding> {
-        self.explain(&putative).filter(|found| !self.fits_better_mirrored(found, putative))
+        self.best_finding(&putative).filter(|found| !self.fits_better_mirrored(found, putative))
     }
 
     fn putative<'v>(&self, views: [View<'v>; 2], matcher: &Matcher) -> Putative<'v> {
@@ -148,18 +150,18 @@ impl<'a> FrameRule<'a> {
 
     /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
     fn fits_better_mirrored(&self, found: &Finding, direct: Putative) -> bool {
-        if !self.options.refuse_mirrors || self.relative(found.evidence) < 1.0 {
+        if !self.options.refuse_mirrors || self.relative(found.weight) < 1.0 {
             return false;
         }
         let views = [direct.views[0].mirrored(), direct.views[1]];
-        let outweighs = |mirrored: Finding| mirrored.evidence > 2.0 * found.evidence;
+        let outweighs = |mirrored: Finding| mirrored.weight > 2.0 * found.weight;
         if !self.query.is_builtin() {
             // Other descriptors cannot be mirrored, but those of symmetric parts match as they are.
-            return self.explain(&Putative::new(self.cpu, views, direct.matches)).is_some_and(outweighs);
+            return self.best_finding(&Putative::new(self.cpu, views, direct.matches)).is_some_and(outweighs);
         }
         let mirrored = |matcher: &OnceLock<Matcher>, step| {
             let matcher = matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step));
-            self.explain(&self.putative(views, matcher))
+            self.best_finding(&self.putative(views, matcher))
         };
         // All features are matched only if a sample of them predicts as many inliers as the direct fit has.
         let inliers = found.inliers.len();
@@ -173,18 +175,14 @@ impl<'a> FrameRule<'a> {
             && mirrored(&self.mirrored, 1).is_some_and(outweighs)
     }
 
-    /// The finding with the most evidence.
-    fn explain(&self, all: &Putative) -> Option<Finding> {
+    fn best_finding(&self, all: &Putative) -> Option<Finding> {
         let band = self.options.overlay_band as f32;
         let mut found = self.search(all);
         // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
         if found.iter().any(|found| found.may_be_overlay) {
             found.extend(self.search(&all.filtered(|index| !overlay::is_suspect(all, index, band))));
         }
-        found
-            .into_iter()
-            .filter(|found| found.evidence > 0.0)
-            .max_by(|a, b| a.evidence.total_cmp(&b.evidence))
+        found.into_iter().filter(|found| found.weight > 0.0).max_by(|a, b| a.weight.total_cmp(&b.weight))
     }
 
     /// The transforms that the matches support. Frames from elsewhere may follow other conventions, so
@@ -192,7 +190,7 @@ impl<'a> FrameRule<'a> {
     fn search(&self, putative: &Putative) -> Vec<Finding> {
         let band = self.options.overlay_band as f32;
         let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {
-            evidence: evidence::weigh(putative, &inliers, band),
+            weight: evidence::weigh(putative, &inliers, band),
             may_be_overlay: inliers.len() >= MIN_INLIERS && overlay::mostly_suspect(putative, &inliers, band),
             transform,
             inliers: inliers.iter().map(|&index| putative.matches[index]).collect(),
@@ -201,7 +199,7 @@ impl<'a> FrameRule<'a> {
         if putative.views.iter().all(|view| view.features.has_frames()) {
             found.extend(geometry::search_frames(&putative.pairs).into_iter().map(finding));
         }
-        if !self.query.is_builtin() && found.iter().all(|found| self.relative(found.evidence) < 1.0) {
+        if !self.query.is_builtin() && found.iter().all(|found| self.relative(found.weight) < 1.0) {
             let model = geometry::search_points(&putative.pairs, self.options.seed.into());
             found.extend(model.map(finding));
         }

@@ -10,7 +10,7 @@ pub use delf::DelfOptions;
 pub use frames::VerifyOptions;
 
 use crate::error::Result;
-use crate::features::Features;
+use crate::features::{Family, Features};
 use crate::geometry::Transform;
 use crate::matching::TreeSearch;
 use crate::simd::Cpu;
@@ -47,8 +47,7 @@ pub(crate) struct Verdict {
     pub inliers: usize,
 }
 
-/// The verifier of every profile. Built-in features always get the frame-aware rule. So do all others, except that
-/// float descriptors get the DELF rule if a network made them here, or under `delf.always`.
+/// The verifier of every profile: the DELF rule for a network's descriptors, and otherwise the frame-aware rule.
 pub(crate) struct Geometric {
     pub cpu: Cpu,
     pub frames: VerifyOptions,
@@ -59,9 +58,11 @@ pub(crate) struct Geometric {
 
 impl Verifier for Geometric {
     fn prepare<'a>(&'a self, query: &'a Features) -> Box<dyn QueryVerifier + 'a> {
-        match delf::DelfRule::new(self.cpu, &self.delf, self.tree, self.frames.seed, query) {
-            Some(rule) => Box::new(rule),
-            None => Box::new(frames::FrameRule::new(self.cpu, &self.frames, query)),
+        match &query.family {
+            Family::Float(floats) if query.is_from_network() || self.delf.always => Box::new(
+                delf::DelfRule::new(self.cpu, &self.delf, self.tree, self.frames.seed, query, floats),
+            ),
+            _ => Box::new(frames::FrameRule::new(self.cpu, &self.frames, query)),
         }
     }
 }
@@ -72,8 +73,8 @@ pub(crate) fn is_verified(similarity: f32, inliers: usize) -> bool {
     similarity > VERIFIED_ABOVE && inliers > 0
 }
 
-/// From an `evidence` of 1 on, nothing else counts: the similarity is 0.7 at about 3, and 0.8 at 20. Below that,
-/// `support` gives the order.
+/// With a verdict's `evidence` of 1 or more the pair is verified, and `support` is ignored: the similarity is 0.7 at
+/// about 3, and 0.8 at 20. Below 1, `support` gives the order.
 pub(crate) fn similarity(evidence: f32, support: f32) -> f32 {
     let (low, high) = (VERIFIED_ABOVE - GAP, VERIFIED_ABOVE + GAP);
     if evidence >= 1.0 {
