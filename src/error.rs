@@ -37,6 +37,9 @@ pub struct Error {
 
 impl Error {
     /// An error of a caller's own, as from a closure that the library calls.
+    // Errors are made in hundreds of places, and inlining that would only swell the firmware core.
+    #[cold]
+    #[inline(never)]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self {
             kind,
@@ -52,6 +55,8 @@ impl Error {
 
     /// Names the argument, entry or path that the error is about.
     #[must_use]
+    #[cold]
+    #[inline(never)]
     pub fn about(self, subject: impl Display) -> Self {
         Self { message: format!("{}: {}", printable(&subject.to_string()), self.message), ..self }
     }

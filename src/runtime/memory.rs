@@ -24,6 +24,7 @@ impl Drop for Claim {
 }
 
 /// An error unless the system has so many bytes to give. The trial touches no page, and so costs microseconds.
+#[inline(never)]
 pub(crate) fn claim(bytes: usize, purpose: &str) -> Result<Claim> {
     let is_free = |bytes: usize| {
         let mut trial = Vec::<u8>::new();
