@@ -9,9 +9,10 @@ use crate::extract::dense::{Attention, Gem};
 use crate::extract::{Dense, Encoder, Reduction, Unencoded};
 use crate::gallery::Files;
 use crate::index::{Asmk, Codebook, Cosine, Whitening};
+use crate::matching::TreeSearch;
 use crate::pipeline::Pipeline;
 use crate::simd::Cpu;
-use crate::verify::Geometric;
+use crate::verify::{Geometric, Verifier};
 
 pub(super) struct Parts {
     pub codebook: Arc<Codebook>,
@@ -34,27 +35,20 @@ impl Parts {
             reduction: reduction.for_pooler(&*pooler),
             pooler,
         };
-        let global_weight = config.global_weight as f32;
         let pipeline = Pipeline {
-            scorer: Arc::new(Asmk {
-                cpu,
-                codebook: codebook.clone(),
-                global: Arc::new(Cosine(cpu)),
-                global_weight,
-            }),
+            scorer: Asmk::shared(cpu, &codebook, Arc::new(Cosine(cpu)), config.global_weight as f32),
             rescorers: Vec::new(),
-            verifier: Arc::new(Geometric {
-                cpu,
-                frames: config.verify.clone(),
-                delf: config.delf.clone(),
-                tree: None,
-            }),
+            verifier: verifier(cpu, config, None),
             shortlist: config.shortlist,
             scoring_time: Default::default(),
             verifying_time: Default::default(),
         };
         Ok(Self { codebook, dense, encoder: Arc::new(Unencoded), pipeline })
     }
+}
+
+pub(super) fn verifier(cpu: Cpu, config: &Config, tree: Option<TreeSearch>) -> Arc<dyn Verifier> {
+    Arc::new(Geometric { cpu, frames: config.verify.clone(), delf: config.delf.clone(), tree })
 }
 
 /// A file holds the codebook of built-in features or that of a network's. The other is then the default.

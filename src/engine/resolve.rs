@@ -150,13 +150,14 @@ impl<'a> Resolver<'a> {
                 let _claim = crate::runtime::memory::claim(2 * bytes.len(), "the features")?;
                 Features::from_bytes(bytes)
             }
-            _ => self.with_image(&Entry::Image(*image), role, |image, foreground| {
-                let features = self.engine.extractor.extract(workers, image, foreground)?;
+            _ => {
+                let features =
+                    self.engine.extractor.extract(workers, image, self.foreground(image, role)?.as_ref())?;
                 if role == Role::Gallery {
                     self.engine.pipeline.scorer.prepare_entry(workers, &features);
                 }
                 Ok(features)
-            }),
+            }
         }
     }
 
@@ -169,9 +170,12 @@ impl<'a> Resolver<'a> {
     ) -> Result<T> {
         with_image("image", Some(entry), |image| {
             let image = image.expect("there is an entry");
-            let foreground = self.camera.as_ref().map(|camera| camera.view(self.engine.cpu, image, role));
-            job(image, foreground.transpose()?.flatten().as_ref())
+            job(image, self.foreground(image, role)?.as_ref())
         })
+    }
+
+    fn foreground(&self, image: &Image, role: Role) -> Result<Option<Foreground<'_>>> {
+        self.camera.as_ref().map_or(Ok(None), |camera| camera.view(self.engine.cpu, image, role))
     }
 }
 

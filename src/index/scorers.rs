@@ -65,14 +65,23 @@ pub(crate) fn score_each(
 
 /// Scores built-in features by their visual words, and leaves any others to the scorer of global descriptors.
 pub(crate) struct Asmk {
-    pub cpu: Cpu,
-    pub codebook: Arc<Codebook>,
-    pub global: Arc<dyn Scorer>,
+    cpu: Cpu,
+    codebook: Arc<Codebook>,
+    global: Arc<dyn Scorer>,
     /// Where there are both scores, this times the global one is added to the square root of ASMK.
-    pub global_weight: f32,
+    global_weight: f32,
 }
 
 impl Asmk {
+    pub fn shared(
+        cpu: Cpu,
+        codebook: &Arc<Codebook>,
+        global: Arc<dyn Scorer>,
+        global_weight: f32,
+    ) -> Arc<dyn Scorer> {
+        Arc::new(Self { cpu, codebook: codebook.clone(), global, global_weight })
+    }
+
     fn aggregator(&self, workers: Workers) -> Aggregator<'_> {
         Aggregator { cpu: self.cpu, workers, vocabulary: &self.codebook.vocabulary }
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::parts::{Parts, blame};
+use super::parts::{Parts, blame, verifier};
 use super::{Config, Engine};
 use crate::error::{Result, ensure};
 use crate::extract::Reduction;
@@ -23,7 +23,6 @@ use crate::simd::Cpu;
 use crate::toolbox::head::{Head, HeadEncoder, HeadVerifier};
 use crate::toolbox::{Encoding, GlobalEncoder, GraphSettings, Poolings, Unlearned, two_nearest};
 pub(super) use crate::toolbox::{PoolingOptions, RerankOptions, SummaryOptions, VoteOptions};
-use crate::verify::Geometric;
 
 pub(super) mod api {
     pub use super::Toolbox;
@@ -89,8 +88,7 @@ pub(super) fn equip(cpu: Cpu, config: &mut Config, files: &Files) -> Result<(Equ
         parts.dense.reduction = parts.dense.reduction.for_pooler(&*parts.dense.pooler);
     }
     if config.delf.search == Search::KdTree {
-        let (frames, delf) = (config.verify.clone(), config.delf.clone());
-        parts.pipeline.verifier = Arc::new(Geometric { cpu, frames, delf, tree: Some(two_nearest) });
+        parts.pipeline.verifier = verifier(cpu, config, Some(two_nearest));
     }
     let encoding =
         encoder.map(|encoder| Arc::new(Encoding { cpu, encoder, local_codebook_hash: parts.codebook.hash }));
@@ -152,11 +150,10 @@ fn take_head(config: &Config, file: &mut Bytes) -> Result<Option<Arc<Head>>> {
 
 /// An aggregation replaces ASMK. Any other encoder replaces only the cosine that ASMK is fused with.
 fn add_encoding(parts: &mut Parts, encoding: &Arc<Encoding>, global_weight: f32) {
-    let (cpu, codebook) = (encoding.cpu, parts.codebook.clone());
     parts.encoder = encoding.clone();
     parts.pipeline.scorer = match encoding.encoder.aggregates() {
         true => encoding.clone(),
-        false => Arc::new(Asmk { cpu, codebook, global: encoding.clone(), global_weight }),
+        false => Asmk::shared(encoding.cpu, &parts.codebook, encoding.clone(), global_weight),
     };
 }
 
@@ -173,8 +170,7 @@ fn add_head(
     dense.attention = attention;
     dense.pooler = head.clone();
     *encoder = Arc::new(HeadEncoder(dense.reduction.space.codebook));
-    let global = Arc::new(Cosine(cpu));
-    pipeline.scorer = Arc::new(Asmk { cpu, codebook: codebook.clone(), global, global_weight: HEAD_WEIGHT });
+    pipeline.scorer = Asmk::shared(cpu, codebook, Arc::new(Cosine(cpu)), HEAD_WEIGHT);
     let threshold = head.description.threshold;
     pipeline.verifier = Arc::new(HeadVerifier { geometry: pipeline.verifier.clone(), threshold });
     Ok(())
