@@ -9,6 +9,7 @@
 # make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
 # make fuzz       libFuzzer on each parser; PARSERS="..." picks some, and SECONDS says how long
 # make header     renews include/hz_rerank.h
+# make decision   learns the built-in decision from the sets under DATA, and measures it on held-out folds
 # make codebook   learns the built-in codebooks from the galleries under DATA
 
 CARGO ?= cargo
@@ -37,7 +38,7 @@ IN_TREE := PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so
 WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
 LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 
-.PHONY: quick ports install wheel firmware all demo programs test lint bench fuzz header codebook
+.PHONY: quick ports install wheel firmware all demo programs test lint bench fuzz header codebook decision
 
 all:
 	$(CARGO) build --release --locked
@@ -153,6 +154,9 @@ fuzz: all $(SCENES) $(VENV)/ready
 
 header:
 	HZ_RENEW_HEADER=1 $(CARGO) test --locked --workspace --test abi header
+
+decision:
+	$(CARGO) run --profile quick --locked -p hz-decision -- "$(DATA)" src/verify/compare/builtin.decision
 
 codebook: all
 	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/index/builtin.codebook

@@ -430,6 +430,18 @@ typedef struct hz_pair {
    * For each of them: the index of its feature in the query, then in the gallery image.
    */
   const int *matches;
+  /**
+   * Why the pair is not verified, in words; NULL if it is.
+   */
+  const char *refusal;
+  /**
+   * The small squares in which the aligned images differ. A verified pair may have some, as where the object is covered.
+   */
+  int difference_count;
+  /**
+   * For each of them: the x and y of its centre in the query, then in the gallery image.
+   */
+  const float *differences;
 } hz_pair;
 
 /**
@@ -546,6 +558,9 @@ typedef struct hz_image {
    */
   int width;
   int height;
+  /**
+   * For a YUV frame of which you have the Y plane alone, point the others at it.
+   */
   const void *planes[3];
   /**
    * Bytes from one row of a plane to the next; 0 means packed rows.

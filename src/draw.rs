@@ -1,17 +1,18 @@
-//! Pictures that show why two images match.
+//! Pictures that show why two images match, or do not.
 
 use std::io::Cursor;
 
 use image::{ImageFormat, Rgb, RgbImage, imageops};
-use imageproc::drawing::{draw_antialiased_line_segment_mut, draw_filled_circle_mut};
+use imageproc::drawing::{draw_antialiased_line_segment_mut, draw_filled_circle_mut, draw_filled_rect_mut};
 use imageproc::pixelops::interpolate;
+use imageproc::rect::Rect;
 
 use crate::error::{Error, Result, error};
 use crate::features::Features;
 use crate::image::{Colour, Extent, Image};
 use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
-use crate::verify::PairReport;
+use crate::verify::{Difference, PairReport};
 
 /// The text chunk, a keyword and its value, by which a picture is known as one that a later one may replace.
 pub(crate) const PNG_MARK: [&str; 2] = ["Software", "hz-rerank"];
@@ -22,6 +23,11 @@ const BACKGROUND: Rgb<u8> = Rgb([32, 32, 36]);
 const VERIFIED: Rgb<u8> = Rgb([40, 230, 90]);
 const UNVERIFIED: Rgb<u8> = Rgb([255, 80, 70]);
 const OUTLINE: Rgb<u8> = Rgb([255, 210, 0]);
+const OTHER_CONTENT: Rgb<u8> = Rgb([255, 0, 0]);
+const OTHER_COLOUR: Rgb<u8> = Rgb([255, 0, 255]);
+/// The caption's height, and the side of a dot of its letters, which are 8 dots wide and high.
+const CAPTION_PX: u32 = 32;
+const DOT_PX: u32 = 2;
 
 /// A part of the caller's image, as so many pixels across and down.
 #[derive(Clone, Copy)]
@@ -144,15 +150,20 @@ pub fn inlier_lines(report: &PairReport, windows: [Window; 2]) -> Vec<Line> {
     sample.map(|points| [0, 1].map(|side| windows[side].place(points[side].map(f64::from)))).collect()
 }
 
-/// The query beside the gallery image, with the outlines in yellow and the inliers in green, or in red if
-/// they do not verify the pair.
+/// The query beside the gallery image, over the verdict in words. The outlines are yellow, and the inliers green, or red if
+/// they do not verify the pair. Where the images differ they are hatched: in magenta for colour, and otherwise in red.
 pub(crate) fn pair(report: &PairReport, sides: [&Thumbnail; 2]) -> RgbImage {
     let [left, right] = sides.map(|side| &side.pixels);
     let height = left.height().max(right.height());
-    let mut picture = RgbImage::from_pixel(left.width() + GAP_PX + right.width(), height, BACKGROUND);
+    let caption = match report.refusal {
+        Some(refusal) => format!("not verified: {refusal}"),
+        None => format!("verified: similarity {:.3}", report.similarity),
+    };
+    let width = (left.width() + GAP_PX + right.width()).max((caption.len() as u32 + 1) * 8 * DOT_PX);
+    let mut picture = RgbImage::from_pixel(width, height + CAPTION_PX, BACKGROUND);
     let origins = [[0, (height - left.height()) / 2], [left.width() + GAP_PX, (height - right.height()) / 2]];
-    for (side, [x, y]) in sides.into_iter().zip(origins) {
-        imageops::replace(&mut picture, &side.pixels, x.into(), y.into());
+    for (side, [x, y]) in origins.into_iter().enumerate() {
+        imageops::replace(&mut picture, &hatched(sides[side], side, &report.differences), x.into(), y.into());
     }
     let on = |side: usize, [x, y]: [i32; 2]| (x + origins[side][0] as i32, y + origins[side][1] as i32);
     let windows = sides.map(Thumbnail::window);
@@ -172,5 +183,35 @@ pub(crate) fn pair(report: &PairReport, sides: [&Thumbnail; 2]) -> RgbImage {
         });
         ends.into_iter().for_each(|end| draw_filled_circle_mut(&mut picture, end, 2, colour));
     }
+    write(&mut picture, [4 * DOT_PX, height + (CAPTION_PX - 8 * DOT_PX) / 2], &caption, colour);
     picture
+}
+
+/// The thumbnail of the query, for `side` 0, or of the gallery image, with stripes over the differences.
+fn hatched(thumbnail: &Thumbnail, side: usize, differences: &[Difference]) -> RgbImage {
+    let (mut pixels, window) = (thumbnail.pixels.clone(), thumbnail.window());
+    for Difference { centres, sides_px, is_in_colour } in differences {
+        let corner =
+            |sign: f32| window.place(centres[side].map(|at| f64::from(at + sign * sides_px[side] / 2.0)));
+        let ([left, top], [right, bottom]) = (corner(-1.0), corner(1.0));
+        let along =
+            |low: i32, high: i32, axis: usize| low.max(0) as u32..(high.max(0) as u32).min(window.size[axis]);
+        for (x, y) in along(top, bottom, 1).flat_map(|y| along(left, right, 0).map(move |x| (x, y))) {
+            if (x + y) % 8 < 3 {
+                pixels.put_pixel(x, y, if *is_in_colour { OTHER_COLOUR } else { OTHER_CONTENT });
+            }
+        }
+    }
+    pixels
+}
+
+/// `text` is ASCII.
+fn write(picture: &mut RgbImage, [left, top]: [u32; 2], text: &str, colour: Rgb<u8>) {
+    for (place, letter) in (0..).zip(text.bytes()) {
+        let rows = font8x8::legacy::BASIC_LEGACY[usize::from(letter)];
+        for (x, y) in (0..64).map(|dot| (dot % 8, dot / 8)).filter(|&(x, y)| rows[y as usize] >> x & 1 == 1) {
+            let [x, y] = [left + (8 * place + x) * DOT_PX, top + y * DOT_PX].map(|at| at as i32);
+            draw_filled_rect_mut(picture, Rect::at(x, y).of_size(DOT_PX, DOT_PX), colour);
+        }
+    }
 }

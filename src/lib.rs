@@ -90,7 +90,9 @@ pub use index::{Pca, PcaOptions, Whitening};
 pub use matching::Search;
 pub use pipeline::Hit;
 pub use runtime::interrupt::Interrupt;
-pub use verify::{DelfOptions, PairReport, VERIFIED_ABOVE, VerifyOptions};
+#[doc(hidden)]
+pub use verify::learning;
+pub use verify::{DelfOptions, Difference, PairReport, Refusal, Same, VERIFIED_ABOVE, VerifyOptions};
 
 /// The library's version, as `major.minor.patch`.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -21,11 +21,27 @@ pub(crate) struct Pipeline {
     pub verifier: Arc<dyn Verifier>,
     /// How many entries are checked by the verifier for each query.
     pub shortlist: usize,
+    /// Whether more are, while the last of them are verified.
+    pub extends_shortlist: bool,
     pub scoring_time: Clock,
     pub verifying_time: Clock,
 }
 
 impl Pipeline {
+    /// With no rescorers and no shortlist.
+    pub fn new(scorer: Arc<dyn Scorer>, verifier: Arc<dyn Verifier>) -> Self {
+        let (scoring_time, verifying_time) = Default::default();
+        Self {
+            scorer,
+            rescorers: Vec::new(),
+            verifier,
+            shortlist: 0,
+            extends_shortlist: false,
+            scoring_time,
+            verifying_time,
+        }
+    }
+
     /// The `top_k` best entries of the gallery. Only those that are `eligible` are shortlisted.
     pub fn search(
         &self,
@@ -43,12 +59,26 @@ impl Pipeline {
                 self.scoring_time.time(|| rescorer.rescore(&mut search, &scores, gallery.keyed_memo()))?;
             scores = scores.rescored(values);
         }
-        let shortlist = scores.shortlist(self.shortlist, eligible)?;
         self.verifying_time.time(|| {
-            let verdicts = search.verdicts(shortlist.as_deref().unwrap_or_default())?;
-            Ok(Ranking::new(&scores, shortlist.as_deref(), verdicts, search.verifier())?.top(top_k))
+            let mut length = self.shortlist;
+            loop {
+                let shortlist = scores.shortlist(length, eligible)?;
+                let verdicts = search.verdicts(shortlist.as_deref().unwrap_or_default())?;
+                if !(self.extends_shortlist && verdicts.len() == length && is_still_verifying(&verdicts)) {
+                    return Ok(
+                        Ranking::new(&scores, shortlist.as_deref(), verdicts, search.verifier())?.top(top_k)
+                    );
+                }
+                length += length.div_ceil(2);
+            }
         })
     }
+}
+
+/// Whether a fifth of the last fifth of a shortlist is verified.
+fn is_still_verifying(verdicts: &[Verdict]) -> bool {
+    let last = &verdicts[verdicts.len() - verdicts.len().div_ceil(5)..];
+    !last.is_empty() && 5 * last.iter().filter(|verdict| verdict.evidence >= 1.0).count() >= last.len()
 }
 
 /// Turns a query's scores into better ones before the shortlist is chosen, as query expansion does.

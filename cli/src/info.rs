@@ -45,6 +45,7 @@ struct OfFeatures {
     descriptors: String,
     width: f32,
     height: f32,
+    picture: bool,
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
@@ -98,7 +99,7 @@ fn of_gallery(gallery: &Gallery, output: Output, args: &Args) -> Result<()> {
     let profile = report.settings["profile"].as_str().unwrap_or_default();
     let mut text =
         format!("entries   {count}, with {labels} labels\nsize      {:.1} MB\n", bytes as f64 / 1e6);
-    writeln!(text, "profile   {profile}, at most {} features an image", config.extract.max_features)?;
+    writeln!(text, "profile   {profile}, {} features for an ordinary image", config.extract.max_features)?;
     for Listed { id, label } in report.entries.iter().flatten() {
         writeln!(text, "{}\t{id}", label.clone().unwrap_or_default())?;
     }
@@ -115,6 +116,8 @@ fn of_features(settings: &Settings, output: Output, path: &Path) -> Result<()> {
     };
     let (features, descriptors, width, height) =
         (found.len(), found.description(), found.extent().width, found.extent().height);
-    let text = format!("{features} {descriptors}, over {width:.0} × {height:.0} pixels");
-    output.print(&OfFeatures { features, descriptors, width, height }, text)
+    let picture = found.has_picture();
+    let with = if picture { "with" } else { "without" };
+    let text = format!("{features} {descriptors}, over {width:.0} × {height:.0} pixels, {with} a picture");
+    output.print(&OfFeatures { features, descriptors, width, height, picture }, text)
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
-use hz_rerank::{Engine, Entry, FileKind, NewFile, draw};
+use hz_rerank::{Difference, Engine, Entry, FileKind, NewFile, Refusal, draw};
 use serde::Serialize;
 
 use crate::output::Output;
@@ -16,7 +16,7 @@ pub struct Args {
     a: PathBuf,
     /// What it is matched with
     b: PathBuf,
-    /// Writes a PNG picture of both, with the inliers and the outline of each in the other
+    /// Writes a PNG picture of both, with the inliers, the outline of each in the other, and where they differ
     #[arg(long, value_name = "FILE")]
     draw: Option<PathBuf>,
 }
@@ -25,12 +25,14 @@ pub struct Args {
 struct Report {
     similarity: f32,
     verified: bool,
+    refusal: Option<Refusal>,
     matches: usize,
     inliers: usize,
     /// From A's pixels to B's, by rows.
     transform: Option<[[f64; 3]; 3]>,
     /// For each inlier: x and y in A, and in B.
     points: Vec<[[f32; 2]; 2]>,
+    differences: Vec<Difference>,
 }
 
 pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
@@ -57,7 +59,9 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
         matches,
         inliers,
         transform,
+        refusal: found.refusal,
         points: found.points,
+        differences: found.differences,
     };
     let verdict = if report.verified { "verified" } else { "not verified" };
     let rows = transform
@@ -65,11 +69,28 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
         .flatten()
         .map(|[a, b, c]| format!("\n  {a:12.6} {b:12.6} {c:12.3}"))
         .collect::<String>();
+    let reason = report.refusal.map(|refusal| format!("\nwhy: {refusal}")).unwrap_or_default();
+    let place = where_they_differ(&report.differences);
     let heading = if transform.is_some() { "\nfrom A to B:" } else { "" };
     output.print(
         &report,
         format_args!(
-            "{verdict}: similarity {similarity:.3}, {inliers} inliers of {matches} matches{heading}{rows}"
+            "{verdict}: similarity {similarity:.3}, {inliers} inliers of {matches} matches{reason}{place}{heading}{rows}"
         ),
     )
+}
+
+/// A line with the box around the differences in each image, if there are any.
+fn where_they_differ(differences: &[Difference]) -> String {
+    if differences.is_empty() {
+        return String::new();
+    }
+    let [in_a, in_b] = [0, 1].map(|side| {
+        let [[left, right], [top, bottom]] = [0, 1].map(|axis| {
+            let centres = differences.iter().map(|difference| difference.centres[side][axis]);
+            [centres.clone().fold(f32::MAX, f32::min), centres.fold(f32::MIN, f32::max)]
+        });
+        format!("({left:.0}, {top:.0}) to ({right:.0}, {bottom:.0})")
+    });
+    format!("\nthey differ in {} squares, from {in_a} in A and from {in_b} in B", differences.len())
 }

@@ -27,7 +27,7 @@ hz_features_info = _struct(
 hz_result = _struct("hz_result", index=INT, similarity=FLOAT, score=FLOAT, inliers=INT)
 hz_pair = _struct(
     "hz_pair", similarity=FLOAT, inliers=INT, transform=DOUBLE * 9, points=PTR, indices=PTR, match_count=INT,
-    matches=PTR)
+    matches=PTR, refusal=c.c_char_p, difference_count=INT, differences=PTR)
 hz_picture = _struct("hz_picture", width=INT, height=INT, rgb=PTR, png=PTR, png_size=SIZE)
 hz_hit = _struct("hz_hit", id=TEXT, label=TEXT, similarity=FLOAT, score=FLOAT, inliers=INT)
 hz_hits = _struct("hz_hits", rows=INT, count=INT, hits=c.POINTER(hz_hit))

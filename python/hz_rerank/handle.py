@@ -36,6 +36,10 @@ class Pair:
     """For each inlier: the index of its feature in the query, then in the gallery image."""
     matches: Array
     """The same of each putative match."""
+    refusal: str | None
+    """Why the pair is not verified."""
+    differences: Array
+    """For each small square in which the aligned images differ: x and y in the query, then in the gallery image."""
 
     @property
     def verified(self) -> bool:
@@ -167,11 +171,15 @@ class Handle(Owner):
         found = hz_pair.from_address(start := made(library.hz_pair_verify, self._address, *given.array))
         try:
             transform = np.array(found.transform).reshape(3, 3) if any(found.transform) else None
-            points, inliers = (
-                copied(found.points, "f4", found.inliers, 4),
-                copied(found.indices, "i4", found.inliers, 2),
+            return Pair(
+                found.similarity,
+                transform,
+                points=copied(found.points, "f4", found.inliers, 4),
+                inliers=copied(found.indices, "i4", found.inliers, 2),
+                matches=copied(found.matches, "i4", found.match_count, 2),
+                refusal=found.refusal and found.refusal.decode(),
+                differences=copied(found.differences, "f4", found.difference_count, 4),
             )
-            return Pair(found.similarity, transform, points, inliers, copied(found.matches, "i4", found.match_count, 2))
         finally:
             library.hz_pair_free(start)
 

@@ -21,7 +21,13 @@ pub fn warp(image: &RgbImage, homography: Homography, mut background: RgbImage) 
 }
 
 /// The map that turns and scales an image about its centre, tilts it, and puts the centre at `centre`.
-fn pose(image: &RgbImage, radians: f32, scale: f32, tilt: [f32; 2], centre: [f32; 2]) -> Homography {
+pub(crate) fn pose(
+    image: &RgbImage,
+    radians: f32,
+    scale: f32,
+    tilt: [f32; 2],
+    centre: [f32; 2],
+) -> Homography {
     let (sin, cos) = radians.sin_cos();
     let (x, y) = ((image.width() - 1) as f32 / 2.0, (image.height() - 1) as f32 / 2.0);
     let row = |a: f32, b: f32, at_centre: f32| [a, b, at_centre - a * x - b * y];

@@ -10,7 +10,7 @@ use super::overrides::invalid;
 use super::toolbox::{PoolingOptions, RerankOptions, SummaryOptions, VoteOptions, keys_of_head};
 use crate::error::{Result, check_range, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
-use crate::image::{CameraOptions, PixelFormat};
+use crate::image::{CameraOptions, Detail, PixelFormat};
 use crate::runtime::files::load;
 use crate::verify::{DelfOptions, VerifyOptions};
 
@@ -50,6 +50,10 @@ pub struct Config {
     pub cache_mb: usize,
     /// How many candidates are verified for each query.
     pub shortlist: usize,
+    /// Whether the shortlist grows while its last candidates are verified. Setting `shortlist` in TOML turns it off.
+    pub extend_shortlist: bool,
+    /// How closely images are looked at.
+    pub detail: Detail,
     /// What the cosine of global descriptors counts for in the shortlist of `hybrid`.
     pub global_weight: f64,
     /// A codebook file to use in place of the built-in one.
@@ -95,11 +99,14 @@ pub struct FrameLayout {
     /// Bytes from one row to the next; 0 means packed rows.
     #[serde(default)]
     pub stride: usize,
+    /// Whether the planes after the first are there to be read. A network always reads them.
+    #[serde(default)]
+    pub chroma: bool,
 }
 
 impl FrameLayout {
     /// The offset and stride of a second and a third plane, which follow the first with no gap.
-    pub(crate) fn chroma(&self) -> [(usize, usize); 2] {
+    pub(crate) fn chroma_planes(&self) -> [(usize, usize); 2] {
         let first = self.stride.max(self.width);
         let stride = if self.format == PixelFormat::I420 {
             first.div_ceil(2)
@@ -124,6 +131,8 @@ impl Config {
             threads: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
             cache_mb: 256,
             shortlist: 100,
+            extend_shortlist: profile != Profile::Delg,
+            detail: Detail::default(),
             global_weight: 0.08,
             codebook: None,
             head: None,
@@ -171,6 +180,7 @@ impl Config {
         let keys = Overrides(brought).then(overrides);
         let given: Self = keys.0.clone().try_into().map_err(invalid)?;
         let mut defaults = Self::of(given.profile);
+        defaults.extend_shortlist &= !keys.sets("shortlist");
         // An export that gives boxes has its own pyramid.
         if given.onnx.boxes.is_some() {
             defaults.network.scales = vec![1.0];
@@ -211,7 +221,7 @@ impl Config {
             Config,
             "network.model or [onnx] is set, but this profile runs no network; set profile to \"delg\" or \"hybrid\""
         );
-        if let Some(FrameLayout { width, height, format, stride }) = self.frames {
+        if let Some(FrameLayout { width, height, format, stride, .. }) = self.frames {
             format.span(width, height, stride).map_err(|cause| error!(Config, "frames: {cause}"))?;
         }
         Ok(())
@@ -221,7 +231,8 @@ impl Config {
 /// The keys in which a configuration differs from the defaults of its profile.
 impl From<&Config> for Overrides {
     fn from(config: &Config) -> Self {
-        let defaults = Config { profile: Profile::default(), ..Config::of(config.profile) };
+        let mut defaults = Config { profile: Profile::default(), ..Config::of(config.profile) };
+        defaults.extend_shortlist &= config.shortlist == defaults.shortlist;
         let [config, defaults] = [config, &defaults].map(|own| Table::try_from(own).unwrap_or_default());
         Self(config).beyond(&defaults)
     }

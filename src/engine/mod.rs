@@ -81,7 +81,7 @@ impl Engine {
         let cpu = Cpu::choose()?;
         let (toolbox, parts) = toolbox::equip(cpu, &mut config, &files)?;
         let Parts { codebook, dense, encoder, pipeline } = parts;
-        let sift = Arc::new(Sift::new(cpu, config.extract.clone(), codebook.clone()));
+        let sift = Arc::new(Sift::new(cpu, config.extract.clone(), config.detail, codebook.clone()));
         let dense = Arc::new(dense);
         #[cfg(feature = "network")]
         let model = Arc::new(Model {

@@ -14,10 +14,10 @@ use crate::error::{Error, error};
 /// ```
 /// use hz_rerank::{Config, Overrides};
 ///
-/// let typed = Overrides::from(&Config { shortlist: 20, ..Config::default() });
-/// assert_eq!(typed.to_string(), "shortlist = 20\n");
+/// let typed = Overrides::from(&Config { cache_mb: 20, ..Config::default() });
+/// assert_eq!(typed.to_string(), "cache_mb = 20\n");
 /// let config = Config::with(typed.then(Config::overrides_in("profile = 'compact'")?))?;
-/// assert_eq!((config.shortlist, config.extract.max_features), (20, 240));
+/// assert_eq!((config.cache_mb, config.extract.max_features), (20, 240));
 /// # Ok::<(), hz_rerank::Error>(())
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -35,13 +35,11 @@ impl Parts {
             reduction: reduction.for_pooler(&*pooler),
             pooler,
         };
+        let scorer = Asmk::shared(cpu, &codebook, Arc::new(Cosine(cpu)), config.global_weight as f32);
         let pipeline = Pipeline {
-            scorer: Asmk::shared(cpu, &codebook, Arc::new(Cosine(cpu)), config.global_weight as f32),
-            rescorers: Vec::new(),
-            verifier: verifier(cpu, config, None),
             shortlist: config.shortlist,
-            scoring_time: Default::default(),
-            verifying_time: Default::default(),
+            extends_shortlist: config.extend_shortlist,
+            ..Pipeline::new(scorer, verifier(cpu, config, None))
         };
         Ok(Self { codebook, dense, encoder: Arc::new(Unencoded), pipeline })
     }

@@ -5,15 +5,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 use twox_hash::XxHash3_128;
 
 use super::cache::{Origin, Visit};
-use super::camera::with_image;
 use super::entry::{content_hash, delf_hash};
 use super::headers::check_header;
 use super::kinds::is_delf;
-use super::{Engine, Entry, delf};
+use super::{Engine, Entry, Profile, delf};
 use crate::error::{Result, ensure};
 use crate::features::Features;
 use crate::gallery::Provenance;
-use crate::image::{Camera, Foreground, Image, Role, Source};
+use crate::image::{Camera, Detail, Foreground, Image, Role, Source};
 use crate::index::Query;
 use crate::runtime::files::{OpenFile, Stamp};
 use crate::runtime::workers::Workers;
@@ -52,9 +51,15 @@ impl<'a> Resolver<'a> {
         self.cache.by_stamp(&self.stamp(file, Role::Gallery)?)
     }
 
-    /// The same image has other features under another camera, and in another role before it.
+    /// The same image has other features in other detail, under another camera, and in another role before it. Galleries store
+    /// salted hashes, so an entry from before features had pictures counts as changed, and enrolling it again gives it one.
     fn salt(&self, role: Role) -> u64 {
-        self.camera.as_ref().map_or(0, |camera| camera.hash ^ u64::from(role == Role::Query))
+        let extraction = match (self.engine.config.profile, self.engine.config.detail) {
+            (Profile::Delg, _) => 0,
+            (_, Detail::Standard) => 2,
+            (_, Detail::Full) => 4,
+        };
+        extraction ^ self.camera.as_ref().map_or(0, |camera| camera.hash ^ u64::from(role == Role::Query))
     }
 
     fn stamp(&self, file: &OpenFile, role: Role) -> Option<Stamp> {
@@ -161,20 +166,8 @@ impl<'a> Resolver<'a> {
         }
     }
 
-    /// Runs a job on an entry's image, and on what the camera sees of it.
-    pub fn with_image<T>(
-        &self,
-        entry: &Entry,
-        role: Role,
-        job: impl FnOnce(&Image, Option<&Foreground>) -> Result<T>,
-    ) -> Result<T> {
-        with_image("image", Some(entry), |image| {
-            let image = image.expect("there is an entry");
-            job(image, self.foreground(image, role)?.as_ref())
-        })
-    }
-
-    fn foreground(&self, image: &Image, role: Role) -> Result<Option<Foreground<'_>>> {
+    /// What the camera sees of an image.
+    pub fn foreground(&self, image: &Image, role: Role) -> Result<Option<Foreground<'_>>> {
         self.camera.as_ref().map_or(Ok(None), |camera| camera.view(self.engine.cpu, image, role))
     }
 }

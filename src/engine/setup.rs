@@ -13,6 +13,7 @@ use crate::error::{Result, ensure, error};
 use crate::extract::network::HubName;
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::gallery::{Files, Setup};
+use crate::image::Detail;
 use crate::index::Codebook;
 use crate::runtime::files::load;
 
@@ -46,6 +47,8 @@ struct Settings {
     onnx: OnnxOptions,
     #[serde(default, skip_serializing_if = "is_default")]
     pooling: PoolingOptions,
+    #[serde(default, skip_serializing_if = "is_default")]
+    detail: Detail,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -55,9 +58,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 impl Settings {
     /// Without the paths of what the gallery holds itself, or of what belongs to one machine.
     fn table_of(config: &Config) -> Result<Table> {
-        let Config { profile, extract, mut dense, mut network, onnx, pooling, .. } = config.clone();
+        let Config { profile, extract, mut dense, mut network, onnx, pooling, detail, .. } = config.clone();
         (dense.attention, network.cache_dir) = (None, None);
-        Self { version: VERSION, profile, extract, dense, network, onnx, pooling }.to_table()
+        Self { version: VERSION, profile, extract, dense, network, onnx, pooling, detail }.to_table()
     }
 
     /// A later key is left out at its default, so that firmware of an earlier release reads the export.
@@ -76,7 +79,8 @@ pub(super) fn of_engine(engine: &Engine) -> Result<Setup> {
 }
 
 /// An engine under a gallery's settings and a caller's other keys. A key that contradicts the settings
-/// is an error, except the place of the model, as the features themselves tell a wrong one.
+/// is an error, except the place of the model, as the features themselves tell a wrong one, and `detail`, under
+/// which they stay comparable.
 pub(super) fn engine_under(setup: &Setup, overrides: Overrides) -> Result<Engine> {
     let unreadable =
         |cause: toml::de::Error| error!(Format, "the gallery's settings are corrupt: {}", cause.message());
@@ -122,7 +126,7 @@ pub(super) fn engine_under(setup: &Setup, overrides: Overrides) -> Result<Engine
 
 /// The first key whose values differ, with both.
 fn difference(ours: &Table, theirs: &Table) -> Option<(String, String, String)> {
-    ours.keys().chain(theirs.keys()).filter(|&key| key != "model").find_map(|key| {
+    ours.keys().chain(theirs.keys()).filter(|&key| key != "model" && key != "detail").find_map(|key| {
         match (ours.get(key), theirs.get(key)) {
             (Some(Value::Table(ours)), Some(Value::Table(theirs))) => {
                 difference(ours, theirs).map(|(inner, ours, theirs)| (format!("{key}.{inner}"), ours, theirs))

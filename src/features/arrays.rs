@@ -137,6 +137,7 @@ impl Features {
             global: arrays.global.to_vec(),
             network: None,
             encoded: None,
+            picture: None,
         };
         features.check_keypoints()?;
         Ok(features)

@@ -6,10 +6,10 @@ use super::container::{Container, Reader, Writer};
 use super::kind::{BINARY, FLOAT, SIFT};
 use super::{Arrays, Descriptors, Encoded, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
 use crate::error::Result;
-use crate::image::Extent;
+use crate::image::{Extent, MIN_PICTURE_SIDE, Picture, Plane, Tints};
 use crate::simd::Codes;
 
-const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 3 };
+const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 4 };
 
 impl Features {
     /// Whether `bytes` begin as a features file does.
@@ -50,7 +50,11 @@ impl Features {
 
     /// The oldest version that holds them, so that older libraries get a file that they can read.
     fn version(&self) -> u32 {
-        if self.encoded.is_some() { 3 } else { 1 + u32::from(self.is_builtin() || self.is_from_network()) }
+        match (&self.picture, &self.encoded) {
+            (Some(_), _) => 4,
+            (None, Some(_)) => 3,
+            (None, None) => 1 + u32::from(self.is_builtin() || self.is_from_network()),
+        }
     }
 
     fn write_body(&self, file: &mut Writer, signature: &Signature) {
@@ -64,7 +68,10 @@ impl Features {
             (!self.strengths.is_empty()).into(),
         ]);
         file.one(self.extent);
-        file.many(&self.keypoints);
+        match self.version() {
+            4.. => self.keypoints.iter().for_each(|keypoint| file.one(keypoint.packed(self.extent))),
+            _ => file.many(&self.keypoints),
+        }
         file.many(&self.strengths);
         file.many(&self.global);
         match &self.family {
@@ -82,6 +89,10 @@ impl Features {
             file.one(u8::from(self.network.is_some()));
             file.many(self.network.as_slice());
         }
+        if let Some(picture) = &self.picture {
+            write_picture(file, picture);
+            file.one(u8::from(self.encoded.is_some()));
+        }
         if let Some(Encoded { codebook, code }) = &self.encoded {
             file.one(*codebook);
             file.text(code);
@@ -95,7 +106,10 @@ impl Features {
         Arrays::check_limits(count, dimensions, global)?;
         let [family, has_scales, has_angles, has_strengths] = file.one::<[u8; 4]>()?;
         let extent = file.one::<Extent>()?;
-        let keypoints = file.many::<Keypoint>(count)?;
+        let keypoints = match file.version {
+            4.. => file.many(count)?.into_iter().map(|packed| Keypoint::unpacked(packed, extent)).collect(),
+            _ => file.many(count)?,
+        };
         let strengths = file.many::<f32>(if has_strengths != 0 { count } else { 0 })?;
         let global = file.many::<f32>(global)?;
         let (family, codes) = match family {
@@ -111,7 +125,8 @@ impl Features {
             _ => return Err(file.corrupt("its descriptors are of no known kind")),
         };
         let network = (file.version >= 2 && file.one::<u8>()? != 0).then(|| file.one()).transpose()?;
-        let encoded = if file.version >= 3 {
+        let picture = (file.version >= 4).then(|| read_picture(&mut file)).transpose()?;
+        let encoded = if file.version == 3 || file.version >= 4 && file.one::<u8>()? != 0 {
             Some(Encoded { codebook: file.one()?, code: file.text()?.to_vec() })
         } else {
             None
@@ -129,6 +144,7 @@ impl Features {
             global,
             network,
             encoded,
+            picture,
         };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)
@@ -145,6 +161,26 @@ impl Signature {
     pub fn read(file: &mut Reader, words: usize) -> Result<Self> {
         Ok(Self { signs: file.many(words)?, words: file.many(words)?, orientation_bins: file.many(words)? })
     }
+}
+
+fn write_picture(file: &mut Writer, picture: &Picture) {
+    picture.luma.size.into_iter().for_each(|side| file.count(side));
+    file.one([picture.tints.chroma.is_some(), picture.tints.opacity.is_some()].map(u8::from));
+    picture.planes().for_each(|plane| file.many(&plane.pixels));
+}
+
+fn read_picture(file: &mut Reader) -> Result<Picture> {
+    let size = [file.count()?, file.count()?];
+    if size.iter().any(|&side| side < MIN_PICTURE_SIDE || side % 2 != 0) {
+        return Err(file.corrupt("its picture has an impossible size"));
+    }
+    let [has_chroma, has_opacity] = file.one::<[u8; 2]>()?;
+    let mut plane =
+        |size: [usize; 2]| file.many(size[0].saturating_mul(size[1])).map(|pixels| Plane { pixels, size });
+    let (luma, half) = (plane(size)?, size.map(|side| side / 2));
+    let chroma = if has_chroma != 0 { Some([plane(half)?, plane(half)?]) } else { None };
+    let opacity = (has_opacity != 0).then(|| plane(half)).transpose()?;
+    Ok(Picture { luma, tints: Tints { chroma, opacity } })
 }
 
 fn read_sift(file: &mut Reader, count: usize) -> Result<(Family, Codes)> {

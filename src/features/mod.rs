@@ -6,6 +6,7 @@ mod delf;
 mod file;
 mod floats;
 mod kind;
+mod packed;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -16,7 +17,7 @@ pub(crate) use floats::{Floats, check_finite};
 pub(crate) use kind::{Kind, Space};
 
 use crate::error::{Result, ensure};
-use crate::image::Extent;
+use crate::image::{Extent, Picture};
 use crate::simd::Codes;
 
 /// The most features in one image.
@@ -91,6 +92,8 @@ pub struct Features {
     pub(crate) network: Option<Space>,
     /// Present if an encoder has made the global descriptor, or a code in its place.
     pub(crate) encoded: Option<Encoded>,
+    /// Only built-in features have one, and not those of a file before version 4.
+    pub(crate) picture: Option<Picture>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -149,7 +152,16 @@ impl Features {
             bytemuck::cast_slice(&self.global),
             self.code(),
         ];
-        parts.into_iter().fold(0, twox_hash::XxHash3_64::oneshot_with_seed)
+        parts.into_iter().chain(self.picture_planes()).fold(0, twox_hash::XxHash3_64::oneshot_with_seed)
+    }
+
+    /// Whether they carry a small picture of their image. Without one, a pair is judged by geometry alone.
+    pub fn has_picture(&self) -> bool {
+        self.picture.is_some()
+    }
+
+    fn picture_planes(&self) -> impl Iterator<Item = &[u8]> {
+        self.picture.iter().flat_map(Picture::planes).map(|plane| &plane.pixels[..])
     }
 
     pub(crate) fn is_builtin(&self) -> bool {
@@ -179,6 +191,7 @@ impl Features {
             + size_of_val(&*self.global)
             + size_of_val(&*self.strengths)
             + self.code().len()
+            + self.picture_planes().map(<[u8]>::len).sum::<usize>()
     }
 
     /// If it has been worked out.

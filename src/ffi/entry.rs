@@ -49,6 +49,7 @@ pub struct hz_image {
     /// For pixels: the size as stored, before any rotation.
     pub width: c_int,
     pub height: c_int,
+    /// For a YUV frame of which you have the Y plane alone, point the others at it.
     pub planes: [*const c_void; 3],
     /// Bytes from one row of a plane to the next; 0 means packed rows.
     pub strides: [usize; 3],
@@ -73,7 +74,7 @@ impl hz_image {
         Self { tag: IMAGE_TAG, struct_size: size_of::<Self>() as u32, ..unsafe { std::mem::zeroed() } }
     }
 
-    unsafe fn read<'a>(&self, in_colour: bool) -> Result<Image<'a>> {
+    unsafe fn read<'a>(&self) -> Result<Image<'a>> {
         let turns = self.quarter_turns;
         ensure!((0..4).contains(&turns), Argument, "quarter_turns is {turns}; it must be from 0 to 3");
         let region = Region {
@@ -83,10 +84,10 @@ impl hz_image {
             height: count("region_height", self.region_height)? as u32,
         };
         let region = Some(region).filter(|&region| region != Region::default());
-        Ok(Image { source: unsafe { self.source(in_colour) }?, quarter_turns: turns as u8, region })
+        Ok(Image { source: unsafe { self.source() }?, quarter_turns: turns as u8, region })
     }
 
-    unsafe fn source<'a>(&self, in_colour: bool) -> Result<Source<'a>> {
+    unsafe fn source<'a>(&self) -> Result<Source<'a>> {
         let format = match self.format {
             HZ_FORMAT_ENCODED => {
                 pointer("encoded", self.encoded)
@@ -116,9 +117,9 @@ impl hz_image {
                 "strides[{plane}] is {stride}, less than a row's {row} bytes"
             );
         }
-        let layout = FrameLayout { width, height, format, stride: self.strides[0] };
+        let layout = FrameLayout { width, height, format, stride: self.strides[0], chroma: true };
         let chroma = [1, 2].map(|plane| (self.planes[plane], self.strides[plane]));
-        unsafe { pixels(self.planes[0], layout, in_colour.then_some(chroma)) }
+        unsafe { pixels(self.planes[0], layout, (self.planes[1] != self.planes[0]).then_some(chroma)) }
     }
 }
 
@@ -130,7 +131,7 @@ unsafe fn pixels<'a>(
     layout: FrameLayout,
     chroma: Option<Chroma>,
 ) -> Result<Source<'a>> {
-    let FrameLayout { width, height, format, stride } = layout;
+    let FrameLayout { width, height, format, stride, .. } = layout;
     let data = unsafe { slice("the pixels", start.cast(), format.span(width, height, stride)?) }?;
     let pixels = Pixels::new(format, width, height, stride, data)?;
     let Some(chroma) = chroma else { return Ok(Source::Pixels(pixels)) };
@@ -151,14 +152,13 @@ pub(super) unsafe fn entry<'a>(
     let start = pointer(&name, entry.cast::<u8>())?;
     let read = || unsafe {
         if has_tag(start, IMAGE_TAG) {
-            hz_image::copied("hz_image", entry.cast())?
-                .read(engine.config().profile.runs_network())
-                .map(Entry::Image)
+            hz_image::copied("hz_image", entry.cast())?.read().map(Entry::Image)
         } else if has_tag(start, hz_features::TAG) {
             Ok(Entry::Features(hz_features::open("features", entry.cast())?.clone()))
         } else if let Some(layout) = engine.config().frames {
-            let chroma = layout.chroma().map(|(offset, stride)| (entry.wrapping_byte_add(offset), stride));
-            pixels(entry, layout, engine.config().profile.runs_network().then_some(chroma))
+            let chroma =
+                layout.chroma_planes().map(|(offset, stride)| (entry.wrapping_byte_add(offset), stride));
+            pixels(entry, layout, (layout.chroma || engine.config().profile.runs_network()).then_some(chroma))
                 .map(|source| Entry::Image(source.into()))
         } else {
             path_entry(slice("the path", start.as_ptr(), libc::strnlen(entry.cast(), MAX_PATH_BYTES))?)

@@ -1,6 +1,6 @@
 //! One pair in detail.
 
-use libc::{c_int, c_void};
+use libc::{c_char, c_int, c_void};
 
 use super::arguments::pointer;
 use super::entry::entry;
@@ -24,12 +24,18 @@ pub struct hz_pair {
     pub match_count: c_int,
     /// For each of them: the index of its feature in the query, then in the gallery image.
     pub matches: *const c_int,
+    /// Why the pair is not verified, in words; NULL if it is.
+    pub refusal: *const c_char,
+    /// The small squares in which the aligned images differ. A verified pair may have some, as where the object is covered.
+    pub difference_count: c_int,
+    /// For each of them: the x and y of its centre in the query, then in the gallery image.
+    pub differences: *const f32,
 }
 
 #[repr(C)]
 struct OwnedPair {
     pair: hz_pair,
-    points: Vec<[[f32; 2]; 2]>,
+    points: [Vec<[[f32; 2]; 2]>; 2],
     indices: [Vec<c_int>; 2],
 }
 
@@ -48,6 +54,7 @@ pub unsafe extern "C" fn hz_pair_verify(
             engine.verify_pair(&entry(engine, "query", query)?, &entry(engine, "gallery", gallery)?)?;
         let indices = [&report.inliers, &report.matches]
             .map(|pairs| pairs.as_flattened().iter().map(|&index| index as c_int).collect::<Vec<_>>());
+        let differences: Vec<_> = report.differences.iter().map(|difference| difference.centres).collect();
         let pair = hz_pair {
             similarity: report.similarity,
             inliers: report.inliers.len() as c_int,
@@ -56,8 +63,13 @@ pub unsafe extern "C" fn hz_pair_verify(
             indices: indices[0].as_ptr(),
             match_count: report.matches.len() as c_int,
             matches: indices[1].as_ptr(),
+            refusal: report.refusal.map_or(std::ptr::null(), |refusal| refusal.text().as_ptr()),
+            difference_count: differences.len() as c_int,
+            differences: differences.as_ptr().cast(),
         };
-        out.write(Box::into_raw(Box::new(OwnedPair { pair, points: report.points, indices })).cast());
+        out.write(
+            Box::into_raw(Box::new(OwnedPair { pair, points: [report.points, differences], indices })).cast(),
+        );
         Ok(())
     })
 }

@@ -12,5 +12,6 @@ pub(crate) use moments::{Ellipse, Moments};
 pub(crate) use pairs::{Pair, Pairs, Tolerance};
 pub(crate) use ransac::plain_ransac;
 pub use ransac::{Fit, RansacOptions, fit};
-pub(crate) use search::{polish, search_frames, search_points};
+pub(crate) use search::{plausible_fit, polish, search_frames, search_points};
+pub(crate) use transform::Map;
 pub use transform::Transform;

@@ -56,7 +56,7 @@ fn outer(a: Vector2<f64>, b: Vector2<f64>) -> Matrix2<f64> {
 /// Where points lie, and how they spread.
 #[derive(Clone, Copy)]
 pub(crate) struct Ellipse {
-    centre: [f32; 2],
+    pub centre: [f32; 2],
     /// xx, xy and yy.
     covariance: [f32; 3],
 }
@@ -73,7 +73,21 @@ impl Ellipse {
     /// Whether a point lies within so many deviations of the centre.
     #[inline(always)]
     pub fn holds(&self, point: [f32; 2], deviations: f32) -> bool {
+        let (distance, unit) = self.squared_distance(point);
+        distance < deviations * deviations * unit
+    }
+
+    /// 1 at the centre, ½ at two deviations from it, and 0 far away.
+    #[inline(always)]
+    pub fn nearness(&self, point: [f32; 2]) -> f32 {
+        let (distance, unit) = self.squared_distance(point);
+        (4.0 * unit / (4.0 * unit + distance)).max(0.0).min(1.0)
+    }
+
+    /// The squared Mahalanobis distance, as a numerator and a denominator.
+    #[inline(always)]
+    fn squared_distance(&self, point: [f32; 2]) -> (f32, f32) {
         let ([xx, xy, yy], x, y) = (self.covariance, point[0] - self.centre[0], point[1] - self.centre[1]);
-        yy * x * x - 2.0 * xy * x * y + xx * y * y < deviations * deviations * (xx * yy - xy * xy)
+        (yy * x * x - 2.0 * xy * x * y + xx * y * y, xx * yy - xy * xy)
     }
 }

@@ -72,7 +72,7 @@ impl Pairs {
     }
 
     pub fn count_inliers(&self, transform: &Transform, tolerance: Tolerance) -> usize {
-        dispatch!(self.cpu, isa => match (coefficients(transform), tolerance) {
+        dispatch!(self.cpu, isa => match (transform.coefficients(), tolerance) {
             // Spelt out so that the compiler drops the depth, which is a third of the work.
             (h @ [_, _, [0.0, 0.0, 1.0]], Tolerance::Forward(px)) => self.count::<_, true>(isa, &h, Tolerance::Forward(px)),
             (h, _) => self.count::<_, false>(isa, &h, tolerance),
@@ -91,18 +91,12 @@ impl Pairs {
     /// The inliers' indices, in rising order.
     pub fn inliers(&self, transform: &Transform, tolerance: Tolerance) -> Vec<usize> {
         let mut inliers = Vec::with_capacity(self.pairs.len().min(128));
-        let h = coefficients(transform);
+        let h = transform.coefficients();
         dispatch!(self.cpu, isa => for (index, block) in self.blocks.iter().enumerate() {
             inliers.extend(lanes_of(inlier_mask::<_, false>(isa, block, &h, tolerance)).map(|lane| index * 16 + lane));
         });
         inliers
     }
-}
-
-/// The matrix by rows, with its sign kept: the last row is positive for points in front of the camera.
-#[inline(always)]
-fn coefficients(transform: &Transform) -> [[f32; 3]; 3] {
-    transform.0.transpose().data.0.map(|row| row.map(|value| value as f32))
 }
 
 #[inline(always)]

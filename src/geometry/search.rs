@@ -81,7 +81,7 @@ fn proposal(pair: &Pair) -> Transform {
 }
 
 /// The richest model up to `richest` that the pairs are enough for and that a real view could give.
-fn plausible_fit(pairs: &[Pair], richest: Model) -> Option<Transform> {
+pub(crate) fn plausible_fit(pairs: &[Pair], richest: Model) -> Option<Transform> {
     let ladder = [(Model::Homography, HOMOGRAPHY_PAIRS), (Model::Affine, 4), (Model::Similarity, 2)];
     let allowed = ladder.into_iter().skip_while(|&(model, _)| model != richest);
     allowed.filter(|&(_, needed)| pairs.len() >= needed).find_map(|(model, _)| {

@@ -1,6 +1,7 @@
 //! From a caller's image to what a network or a person sees: cropped, upright planes of red, green and blue.
 
 use super::crop::{Crop, MIN_SIDE_PX};
+use super::picture::MID_GREY;
 use super::resize::resize;
 use super::{Extent, Image};
 use crate::error::Result;
@@ -26,7 +27,7 @@ impl Colour {
             }
             let planes = workers.try_map(0..3, |channel| {
                 let mut plane = memory::zeroed(stored[0] * stored[1], "the pixels")?;
-                dispatch!(cpu, _ => crop.pixels.write_channel(channel, crop.opacity, &mut plane));
+                dispatch!(cpu, _ => crop.pixels.write_channel(channel, crop.opacity.then_some(MID_GREY), &mut plane));
                 crop.orientation.apply(plane, stored)
             })?;
             Ok(Self { planes, size: crop.orientation.axes(stored), extent })

@@ -7,6 +7,7 @@ mod crop;
 #[cfg(feature = "codecs")]
 mod decode;
 mod orient;
+mod picture;
 mod pixels;
 mod resize;
 mod working;
@@ -17,8 +18,10 @@ pub use camera::{CameraOptions, Role};
 pub(crate) use colour::Colour;
 #[cfg(feature = "codecs")]
 pub(crate) use decode::Codec;
+pub(crate) use picture::{MIN_PICTURE_SIDE, NEUTRAL_CHROMA, Picture, Plane, Tints};
 pub use pixels::{MAX_PIXELS, PixelFormat, Pixels};
-pub(crate) use working::{Budget, Working};
+pub use working::Detail;
+pub(crate) use working::{Budget, MAX_WORKING_PIXELS, Working};
 
 use crate::error::Result;
 

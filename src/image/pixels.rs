@@ -101,7 +101,6 @@ pub struct Pixels<'a> {
 
 /// The U and V of a whole image.
 #[derive(Clone, Copy, Debug)]
-#[cfg_attr(not(any(feature = "codecs", feature = "network")), expect(dead_code))]
 struct Chroma<'a> {
     /// Each from its first sample on, with its stride.
     planes: [(&'a [u8], usize); 2],
@@ -132,7 +131,7 @@ impl<'a> Pixels<'a> {
         Ok(Self { format, width, height, stride, data, chroma })
     }
 
-    /// Adds the planes after the first, each with its stride. Only a network looks at them.
+    /// Adds the planes after the first, each with its stride.
     pub fn with_chroma(self, planes: &[(&'a [u8], usize)]) -> Result<Self> {
         let rows = &self.format.row_bytes(self.width)[1..];
         ensure!(planes.len() == rows.len(), Argument, "{:?} has {} chroma planes", self.format, rows.len());
@@ -202,13 +201,17 @@ impl<'a> Pixels<'a> {
             && self.rows().any(|row| row.as_chunks::<4>().0.iter().any(|pixel| pixel[3] != 0))
     }
 
-    /// Writes packed BT.601 brightness. With `opacity`, see-through pixels show a mid-grey background,
-    /// on which both dark and light artwork stays visible.
+    /// Whether the pixels are brightness alone.
+    pub(super) fn is_grey(&self) -> bool {
+        self.format.pixel_bytes() < 3 && self.chroma.is_none()
+    }
+
+    /// Writes packed BT.601 brightness. With a `background`, see-through pixels show that shade.
     #[inline(always)]
-    pub(super) fn write_luma(&self, opacity: bool, luma: &mut [u8]) {
+    pub(super) fn write_luma(&self, background: Option<u8>, luma: &mut [u8]) {
         let bright =
             |r: u8, g: u8, b: u8| (77 * u16::from(r) + 150 * u16::from(g) + 29 * u16::from(b) + 128) >> 8;
-        let blend = |value, alpha| blend(value, alpha, opacity);
+        let blend = |value, alpha| blend(value, alpha, background);
         for (row, luma) in self.rows().zip(luma.chunks_exact_mut(self.width)) {
             match self.format {
                 PixelFormat::Gray8 | PixelFormat::Nv12 | PixelFormat::Nv21 | PixelFormat::I420 => {
@@ -223,40 +226,74 @@ impl<'a> Pixels<'a> {
         }
     }
 
-    /// Writes packed red, green or blue, for `channel` 0, 1 or 2, on the same background. YUV is BT.601 in
-    /// the video range.
+    /// Writes packed red, green or blue, for `channel` 0, 1 or 2, on such a background.
     #[cfg(any(feature = "codecs", feature = "network"))]
     #[inline(always)]
-    pub(super) fn write_channel(&self, channel: usize, opacity: bool, plane: &mut [u8]) {
-        let [by_u, by_v] = [[0, 409], [-100, -208], [516, 0]][channel];
-        let byte =
-            if matches!(self.format, PixelFormat::Bgr | PixelFormat::Bgra) { 2 - channel } else { channel };
-        let ([step, sharing], bytes) = (self.chroma_steps(), self.format.pixel_bytes());
+    pub(super) fn write_channel(&self, channel: usize, background: Option<u8>, plane: &mut [u8]) {
+        let (byte, bytes) = (self.byte_of(channel), self.format.pixel_bytes());
         for (y, (row, plane)) in self.rows().zip(plane.chunks_exact_mut(self.width)).enumerate() {
             match (bytes, self.chroma) {
                 (3, _) => convert(row, plane, |pixel: [u8; 3]| pixel[byte].into()),
-                (4, _) => convert(row, plane, |pixel: [u8; 4]| blend(pixel[byte].into(), pixel[3], opacity)),
+                (4, _) => {
+                    convert(row, plane, |pixel: [u8; 4]| blend(pixel[byte].into(), pixel[3], background))
+                }
                 (_, None) => {
                     plane.iter_mut().zip(row.iter().step_by(bytes)).for_each(|(to, &from)| *to = from)
                 }
-                (_, Some(Chroma { planes, width, origin: [left, top] })) => {
-                    let [u, v] = planes.map(|(data, stride)| &data[(top + y) / sharing * stride..]);
-                    for (x, value) in plane.iter_mut().enumerate() {
-                        let at = ((left + x) / 2).min(width - 1) * step;
-                        let tint = by_u * (i32::from(u[at]) - 128) + by_v * (i32::from(v[at]) - 128);
-                        *value = ((298 * (i32::from(row[x * bytes]) - 16).max(0) + tint + 128) >> 8)
-                            .clamp(0, 255) as u8;
-                    }
+                (_, Some(chroma)) => {
+                    let colour_at = self.yuv_row(chroma, y);
+                    plane.iter_mut().enumerate().for_each(|(x, value)| *value = colour_at(x, channel));
                 }
             }
+        }
+    }
+
+    /// Reads some columns of a row of pixels that are not grey. Without `opacity`, all are opaque.
+    pub(super) fn read_rgba(&self, y: usize, columns: &[usize], opacity: bool, colours: &mut [[u8; 4]]) {
+        let targets = columns.iter().zip(colours);
+        if let Some(chroma) = self.chroma {
+            let colour_at = self.yuv_row(chroma, y);
+            return targets.for_each(|(&x, colour)| {
+                *colour = [colour_at(x, 0), colour_at(x, 1), colour_at(x, 2), u8::MAX]
+            });
+        }
+        let (row, bytes) = (&self.data[y * self.stride..], self.format.pixel_bytes());
+        for (&x, colour) in targets {
+            let pixel = &row[x * bytes..][..bytes];
+            let alpha = pixel.get(3).filter(|_| opacity).map_or(u8::MAX, |&alpha| alpha);
+            *colour = [pixel[self.byte_of(0)], pixel[1], pixel[self.byte_of(2)], alpha];
+        }
+    }
+
+    /// Where red, green or blue lies in a packed pixel.
+    fn byte_of(&self, channel: usize) -> usize {
+        if matches!(self.format, PixelFormat::Bgr | PixelFormat::Bgra) { 2 - channel } else { channel }
+    }
+
+    /// What gives red, green or blue at a column of a row of YUV, which is BT.601 in the video range.
+    #[inline(always)]
+    fn yuv_row(
+        &self,
+        Chroma { planes, width, origin: [left, top] }: Chroma<'a>,
+        y: usize,
+    ) -> impl Fn(usize, usize) -> u8 {
+        let [step, sharing] = self.chroma_steps();
+        let (row, bytes) = (&self.data[y * self.stride..], self.format.pixel_bytes());
+        let [u, v] = planes.map(|(data, stride)| &data[(top + y) / sharing * stride..]);
+        #[inline(always)]
+        move |x, channel| {
+            let [by_u, by_v] = [[0, 409], [-100, -208], [516, 0]][channel];
+            let at = ((left + x) / 2).min(width - 1) * step;
+            let tint = by_u * (i32::from(u[at]) - 128) + by_v * (i32::from(v[at]) - 128);
+            ((298 * (i32::from(row[x * bytes]) - 16).max(0) + tint + 128) >> 8).clamp(0, 255) as u8
         }
     }
 }
 
 #[inline(always)]
-fn blend(value: u16, alpha: u8, opacity: bool) -> u16 {
-    let alpha = if opacity { u16::from(alpha) } else { 255 };
-    (value * alpha + 128 * (255 - alpha) + 127) / 255
+fn blend(value: u16, alpha: u8, background: Option<u8>) -> u16 {
+    let alpha = if background.is_some() { u16::from(alpha) } else { 255 };
+    (value * alpha + u16::from(background.unwrap_or(0)) * (255 - alpha) + 127) / 255
 }
 
 #[inline(always)]

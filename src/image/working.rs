@@ -1,6 +1,9 @@
 //! From a caller's image to the working image: cropped, upright, grey, stretched in contrast and resized.
 
+use serde::{Deserialize, Serialize};
+
 use super::crop::{Crop, MIN_SIDE_PX};
+use super::picture::{MID_GREY, Picture, Tints};
 use super::resize::resize;
 use super::{Extent, Image};
 use crate::error::Result;
@@ -14,19 +17,58 @@ const MAX_GAIN: u8 = 16;
 /// A JPEG is decoded at half the size again if that is at most this much too small, as a 5 MP photo's quarter is.
 const DECODING_SLACK: f64 = 1.15;
 
+/// The scale space, of which a picture's luma is made, is too blurred for a picture with a larger share of its pixels.
+const MAX_PICTURE_SHARE: f64 = 0.1;
+/// An image that is longer than this many times its width gets a budget for each such length.
+const ORDINARY_ASPECT: f64 = 2.0;
+/// The most budgets that one image gets, and the most pixels that they come to.
+const MAX_MULTIPLE: f64 = 32.0;
+pub(crate) const MAX_WORKING_PIXELS: usize = 1 << 25;
+
+/// How closely an image is looked at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Detail {
+    /// At one size, whatever its own, unless it is very long.
+    #[default]
+    Standard,
+    /// At its own size if that is larger, with more features in proportion.
+    Full,
+}
+
 /// How large the working image is to be.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
     pub pixels: usize,
     pub max_enlargement: f64,
+    /// With `None`, no image gets more than `pixels`.
+    pub detail: Option<Detail>,
+    /// The area of the picture that goes with so many pixels; 0 for none.
+    pub picture_pixels: usize,
 }
 
 impl Budget {
+    /// How many times the budget an image gets.
+    fn multiple(self, width: f64, height: f64) -> f64 {
+        let for_length = width.max(height) / width.min(height) / ORDINARY_ASPECT;
+        let own = width * height / self.pixels as f64;
+        let wanted = match self.detail {
+            None => 1.0,
+            Some(Detail::Standard) => for_length,
+            Some(Detail::Full) => for_length.max(own),
+        };
+        let most = MAX_MULTIPLE.min(MAX_WORKING_PIXELS as f64 / self.pixels as f64);
+        wanted.min(most).min(own * self.max_enlargement.powi(2)).max(1.0)
+    }
+
     fn scale(self, width: f64, height: f64) -> f64 {
-        (self.pixels as f64 / (width * height)).sqrt().min(self.max_enlargement)
+        (self.multiple(width, height) * self.pixels as f64 / (width * height))
+            .sqrt()
+            .min(self.max_enlargement)
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Working {
     /// Packed rows; none if the image is too small to hold a feature.
     pub pixels: Vec<u8>,
@@ -34,12 +76,16 @@ pub(crate) struct Working {
     pub height: usize,
     /// What the pixels cover of the caller's upright image.
     pub extent: Extent,
+    /// How many times the budget it got.
+    pub multiple: f64,
+    /// The size of its picture, and what that has beside its luma.
+    pub picture: Option<([usize; 2], Tints)>,
 }
 
 impl Working {
     pub fn new(cpu: Cpu, workers: Workers, image: &Image, budget: Budget) -> Result<Self> {
         let scale = |width, height| budget.scale(width, height) / DECODING_SLACK;
-        Crop::with(image, false, scale, |crop| Self::of(cpu, workers, &crop, budget))
+        Crop::with(image, budget.picture_pixels > 0, scale, |crop| Self::of(cpu, workers, &crop, budget))
     }
 
     fn of(cpu: Cpu, workers: Workers, crop: &Crop, budget: Budget) -> Result<Self> {
@@ -48,18 +94,27 @@ impl Working {
         let [width, height] =
             [extent.width, extent.height].map(|side| (f64::from(side) * scale).round() as usize);
         if extent.width.min(extent.height).min(width.min(height) as f32) < MIN_SIDE_PX {
-            return Ok(Self { pixels: Vec::new(), width: 0, height: 0, extent });
+            return Ok(Self { extent, multiple: 1.0, ..Self::default() });
         }
 
+        let multiple = budget.multiple(extent.width.into(), extent.height.into());
+        let (mut picture, mut background) = (None, MID_GREY);
+        if budget.picture_pixels > 0 {
+            let pixels =
+                (multiple * budget.picture_pixels as f64).min((width * height) as f64 * MAX_PICTURE_SHARE);
+            let size = Picture::size_for(pixels, [width, height]);
+            let (tints, shade) = Tints::of(crop, size.map(|side| side / 2))?;
+            (picture, background) = (Some((size, tints)), shade);
+        }
         let size = crop.size();
         let mut luma = memory::zeroed(size[0] * size[1], "the pixels")?;
         dispatch!(cpu, _ => {
-            crop.pixels.write_luma(crop.opacity, &mut luma);
+            crop.pixels.write_luma(crop.opacity.then_some(background), &mut luma);
             stretch_contrast(&mut luma);
         });
         let pixels =
             resize(workers, &orientation.apply(luma, size)?, orientation.axes(size), [width, height])?;
-        Ok(Self { pixels, width, height, extent })
+        Ok(Self { pixels, width, height, extent, multiple, picture })
     }
 }
 

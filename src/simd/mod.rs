@@ -18,6 +18,7 @@ pub(crate) use codes::{Codes, CodesView, Panel};
 pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
 pub(crate) use floats::squared_distance;
 pub(crate) use isa::Isa;
+pub(crate) use nearest::{Neighbour, Neighbours};
 pub(crate) use within::Survey;
 
 use crate::error::{Result, error};
@@ -123,6 +124,14 @@ pub(crate) fn lanes_of(mut mask: u64) -> impl Iterator<Item = usize> {
         mask &= mask - 1;
         Some(lane)
     })
+}
+
+/// The whole number from 0 to `max`, which is below 2²³, that is nearest to a value. Unlike a cast, it is vectorised.
+#[inline(always)]
+pub(crate) fn whole(value: f32, max: f32) -> u32 {
+    const UNIT_STEPS: f32 = (1 << 23) as f32;
+    let value = if value > 0.0 { value } else { 0.0 };
+    (if value < max { value } else { max } + UNIT_STEPS).to_bits() - UNIT_STEPS.to_bits()
 }
 
 /// Asks for the first kilobyte of some memory to be brought into the cache; the CPU then sees the pattern.

@@ -23,14 +23,14 @@ pub(crate) struct Neighbours<'a> {
     rows: Vec<Lanes>,
 }
 
-/// A panel code and a row that are each other's nearest.
+/// A panel code and its nearest row.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Mutual {
+pub(crate) struct Neighbour {
     pub lane: u16,
     pub row: u16,
     /// Half their squared distance.
     pub distance: u16,
-    /// That over the distance of the nearest rival to either. The row's rivals are sought in the
+    /// That over the distance of the nearest rival. In a mutual search the row's rivals count too, and are sought in the
     /// other 31 lanes of the blocks, which makes them free to find.
     pub squared_ratio: f32,
 }
@@ -41,11 +41,45 @@ impl Neighbours<'_> {
         self.blocks.iter().flat_map(|[_, _, rows]| rows).take(self.panel.len).map(|&row| row as u16)
     }
 
+    /// Half the squared distance from one of the panel's codes to its nearest row.
+    #[inline(always)]
+    pub fn least_distance(&self, lane: usize) -> u16 {
+        self.blocks[lane / 32][0][lane % 32].min(0).unsigned_abs()
+    }
+
+    /// How many of the panel's codes, and how many of the rows, have a neighbour nearer than this half squared distance.
+    pub fn count_within(&self, distance: i16) -> [usize; 2] {
+        let mut counts = [0; 2];
+        dispatch!(self.panel.cpu, isa => {
+            for [first, ..] in &self.blocks {
+                counts[0] += i16x32::load_array_ref(isa, first).simd_gt(-distance).to_bitmask().count_ones() as usize;
+            }
+            for row in &self.rows {
+                counts[1] += usize::from(i16x32::load_array_ref(isa, &row.0).simd_gt(-distance).any_true());
+            }
+        });
+        counts
+    }
+
+    /// Each of the panel's codes with its nearest row, if the squared ratio to the second nearest row is below the limit.
+    pub fn one_way(&self, max_squared_ratio: f32) -> Vec<Neighbour> {
+        let lanes = self
+            .blocks
+            .iter()
+            .flat_map(|block| (0..32).map(|lane| block.each_ref().map(|values| values[lane])));
+        let found =
+            (0..=u16::MAX).zip(lanes).take(self.panel.len).map(|(lane, [first, second, row])| Neighbour {
+                lane,
+                row: row as u16,
+                distance: first.min(0).unsigned_abs(),
+                squared_ratio: distance(first) / distance(second),
+            });
+        found.filter(|found| found.squared_ratio < max_squared_ratio).collect()
+    }
+
     /// The mutual nearest neighbours whose squared ratio is below the limit, in the panel's order.
-    pub fn mutual(&self, max_squared_ratio: f32) -> Vec<Mutual> {
-        // The 1 added makes a tie at distance 0 as ambiguous as any other tie.
-        let distance = |closeness: i16| 1.0 - f32::from(closeness.min(0));
-        let mut found = vec![Mutual { lane: 0, row: 0, distance: 0, squared_ratio: 0.0 }; self.panel.len];
+    pub fn mutual(&self, max_squared_ratio: f32) -> Vec<Neighbour> {
+        let mut found = vec![Neighbour { lane: 0, row: 0, distance: 0, squared_ratio: 0.0 }; self.panel.len];
         let mut kept = 0;
         dispatch!(self.panel.cpu, isa => for (block, [first, second, rows]) in self.blocks.iter().enumerate() {
             let mut passing = 0;
@@ -57,13 +91,19 @@ impl Neighbours<'_> {
                 let is_nearest = rivals[lane] == first[lane];
                 rivals = isa.from_bitmask_mask16x32(1 << lane).select(i16x32::splat(isa, second[lane]), rivals);
                 let squared_ratio = distance(first[lane]) / distance(rivals.reduce_max());
-                found[kept] = Mutual { lane: (block * 32 + lane) as u16, row: rows[lane] as u16, distance: first[lane].min(0).unsigned_abs(), squared_ratio };
+                found[kept] = Neighbour { lane: (block * 32 + lane) as u16, row: rows[lane] as u16, distance: first[lane].min(0).unsigned_abs(), squared_ratio };
                 kept += usize::from(is_nearest & (squared_ratio < max_squared_ratio));
             }
         });
         found.truncate(kept);
         found
     }
+}
+
+/// The 1 added makes a tie at distance 0 as ambiguous as any other tie.
+#[inline(always)]
+fn distance(closeness: i16) -> f32 {
+    1.0 - f32::from(closeness.min(0))
 }
 
 /// The two nearest rows of a block's lanes, so far.
@@ -187,19 +227,28 @@ mod tests {
         all.into_iter().map(|(distance, index)| (distance.max(0) as u16, index)).collect()
     }
 
-    fn naive_mutual(lanes: &Codes, rows: &Codes, lane: u16) -> Option<Mutual> {
+    fn naive_mutual(lanes: &Codes, rows: &Codes, lane: u16) -> Option<Neighbour> {
         let forward = ranked(lanes.row(lane.into()), rows);
         let (distance, row) = forward[0];
         let backward = ranked(rows.row(row.into()), lanes);
         let rivals = backward.iter().filter(|(_, other)| other % 32 != lane % 32).chain(&forward[1..]);
         let rival = rivals.map(|&(distance, _)| distance).min().unwrap_or(1 << 15);
         let squared_ratio = (f32::from(distance) + 1.0) / (f32::from(rival) + 1.0);
-        (backward[0].0 == distance && squared_ratio < 0.95).then_some(Mutual {
+        (backward[0].0 == distance && squared_ratio < 0.95).then_some(Neighbour {
             lane,
             row,
             distance,
             squared_ratio,
         })
+    }
+
+    fn naive_one_way(lanes: &Codes, rows: &Codes) -> Vec<(u16, u16)> {
+        let passes = |(lane, code)| {
+            let all = ranked(code, rows);
+            let rival = all.get(1).map_or(1 << 15, |&(distance, _)| distance);
+            ((f32::from(all[0].0) + 1.0) / (f32::from(rival) + 1.0) < 0.9).then_some((lane, all[0].1))
+        };
+        (0..).zip(lanes.rows()).filter_map(passes).collect()
     }
 
     #[test]
@@ -217,6 +266,16 @@ mod tests {
                     let neighbours = panel.neighbours(rows.view(0..rows.len()));
                     assert_eq!(neighbours.nearest().collect::<Vec<_>>(), nearest, "{cpu:?}");
                     assert_eq!(neighbours.mutual(0.95), mutual, "{cpu:?}");
+                    let one_way = neighbours.one_way(0.9).into_iter().map(|found| (found.lane, found.row));
+                    assert_eq!(one_way.collect::<Vec<_>>(), naive_one_way(&lanes, &rows), "{cpu:?}");
+                    let within = |ours: &Codes, theirs| {
+                        ours.rows().filter(|code| ranked(code, theirs)[0].0 < 9000).count()
+                    };
+                    assert_eq!(
+                        neighbours.count_within(9000),
+                        [within(&lanes, &rows), within(&rows, &lanes)],
+                        "{cpu:?}"
+                    );
                     let mut found = Vec::new();
                     dispatch!(cpu, isa => panel.nearest_to(isa, rows.view(0..1), 3, 0, &mut found));
                     let found: Vec<_> =

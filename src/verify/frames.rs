@@ -1,70 +1,27 @@
-//! The frame-aware rule: match mutually, find the transform, weigh its inliers. A keypoint's frame is its position,
-//! scale and angle, so that one match suggests a whole transform.
+//! The built-in verifier: match, align, compare, decide. It is frame-aware: a keypoint's frame is its position, scale and
+//! angle, so that one match suggests a whole transform.
 
-use std::sync::OnceLock;
+use std::ops::ControlFlow;
 
-use serde::{Deserialize, Serialize};
-
+use super::alignments::{self, Alignment};
+use super::compare::decision::Decision;
+use super::compare::network::Observation;
+use super::compare::{Comparer, Comparison};
+use super::finding::Finding;
+use super::mirror::MirrorTest;
+use super::options::USUAL_EVIDENCE;
 use super::putative::{Putative, View};
-use super::{PairReport, QueryVerifier, Verdict, evidence, overlay, similarity};
-use crate::error::{Result, check_range};
+use super::{
+    PairReport, QueryVerifier, Refusal, Same, Verdict, VerifyOptions, by_geometry, overlay, similarity,
+};
+use crate::error::Result;
 use crate::features::Features;
 use crate::geometry::{self, Pairs, Transform};
-use crate::matching::{Match, Matcher};
+use crate::matching::{Match, Matcher, Nearest};
 use crate::simd::Cpu;
 
-/// Four matches fit a homography whatever they are.
-const MIN_INLIERS: usize = 5;
-/// The mirror test first matches only every 4th, 8th or 16th feature: the fewest that would still show this
-/// many inliers if the mirrored fit had twice as many as the direct one.
-const MIRROR_SAMPLE_STEPS: [u16; 3] = [4, 8, 16];
-const MIRROR_SAMPLE_INLIERS: usize = 5;
-
-/// The section `[verify]` of the configuration.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct VerifyOptions {
-    /// A match is kept if its distance is below this share of its nearest rival's.
-    pub ratio: f64,
-    /// The evidence at which a pair is verified, in distinct inliers of full worth.
-    pub min_evidence: f64,
-    /// The share of an image's height, at its top and at its bottom, that may hold an overlay.
-    pub overlay_band: f64,
-    /// Whether a pair that fits far better as mirror images is refused.
-    pub refuse_mirrors: bool,
-    /// Seeds RANSAC.
-    pub seed: u32,
-}
-
-impl Default for VerifyOptions {
-    fn default() -> Self {
-        Self { ratio: 0.93, min_evidence: 8.0, overlay_band: 0.17, refuse_mirrors: true, seed: 0 }
-    }
-}
-
-impl VerifyOptions {
-    pub(crate) fn check(&self) -> Result<()> {
-        check_range("verify.ratio", self.ratio, 0.1..=1.0)?;
-        check_range("verify.min_evidence", self.min_evidence, 1.0..=10_000.0)?;
-        check_range("verify.overlay_band", self.overlay_band, 0.0..=0.4)
-    }
-}
-
-/// The best explanation of a pair, in normalised pixels.
-struct Finding {
-    /// The evidence, in distinct inliers of full worth.
-    weight: f32,
-    transform: Transform,
-    inliers: Vec<Match>,
-    may_be_overlay: bool,
-}
-
-impl Finding {
-    /// With fewer inliers, a finding helps to order the unverified but is no transform to hand out.
-    fn has_model(&self) -> bool {
-        self.inliers.len() >= MIN_INLIERS
-    }
-}
+/// From these log-odds on, the decision is sure, and the inliers alone order the pairs.
+const SURE_LOG_ODDS: f32 = 6.0;
 
 /// One query, prepared for any number of gallery images.
 pub(super) struct FrameRule<'a> {
@@ -72,137 +29,189 @@ pub(super) struct FrameRule<'a> {
     options: &'a VerifyOptions,
     query: &'a Features,
     matcher: Matcher,
-    mirrored: OnceLock<Matcher>,
-    mirrored_samples: [OnceLock<Matcher>; 3],
+    comparer: Comparer,
+    mirror: MirrorTest,
+}
+
+/// The best explanation of a pair, with the evidence that it shows one object.
+struct Judgement<'a> {
+    finding: Finding,
+    /// On the scale of `min_evidence`.
+    evidence: f32,
+    /// Present if the decision was asked.
+    comparison: Option<Comparison<'a>>,
+    is_mirrored: bool,
+}
+
+impl Judgement<'_> {
+    /// Whether its transform is more than a help in ordering the unverified.
+    fn has_model(&self) -> bool {
+        !self.is_mirrored && (self.finding.has_model() || self.comparison.is_some())
+    }
 }
 
 impl QueryVerifier for FrameRule<'_> {
-    /// A pair is verified if its best transform has [`MIN_INLIERS`] and `min_evidence`. An inlier adds at most 1 to the
-    /// evidence, and less if it is ambiguous, crowded or likely to be part of an overlay.
     fn verdict(&self, gallery: &Features) -> Result<Verdict> {
         self.query.check_comparable(gallery)?;
-        let putative = self.putative([View::new(self.query), View::new(gallery)], &self.matcher);
-        Ok(self.verify(putative).map(|found| self.verdict_on(&found)).unwrap_or_default())
+        let nearest = self.matcher.nearest(gallery);
+        let judgement = self.judge(&nearest, &self.putative(gallery, nearest.mutual(self.ratio())));
+        Ok(judgement.map(|judgement| self.verdict_on(&judgement)).unwrap_or_default())
     }
 
     fn report(&self, gallery: &Features) -> Result<PairReport> {
         self.query.check_comparable(gallery)?;
-        let views = [View::new(self.query), View::new(gallery)];
-        let all = Putative::new(self.cpu, views, self.matcher.matches(gallery, 1.0));
-        let distinct =
-            all.filtered(|index| all.matches[index].squared_ratio < (self.options.ratio as f32).powi(2));
+        let nearest = self.matcher.nearest(gallery);
+        let putative = self.putative(gallery, nearest.mutual(self.ratio()));
+        let judgement = self.judge(&nearest, &putative);
+        let evidence = judgement.as_ref().map_or(0.0, |judgement| self.verdict_on(judgement).evidence);
         let indices =
             |matches: &[Match]| matches.iter().map(|m| [m.query.into(), m.gallery.into()]).collect();
-        let matches = indices(&distinct.matches);
-        let found = self.verify(distinct);
-        let evidence = found.as_ref().map_or(0.0, |found| self.verdict_on(found).evidence);
-        let Some(Finding { transform, inliers, .. }) = found.filter(Finding::has_model) else {
-            return Ok(PairReport { matches, evidence, ..PairReport::default() });
+        let refusal = if judgement.as_ref().is_some_and(|judgement| judgement.is_mirrored) {
+            Refusal::Mirrored
+        } else {
+            Refusal::NoTransform
         };
-        // Once the transform is known, ambiguous matches are safe to use, and more of them place it better.
-        let central = all.filtered(|index| !overlay::in_band(&all, index, self.options.overlay_band as f32));
-        let weighted = Pairs::new(self.cpu, all.by_precision());
-        let transform = geometry::polish(&central.pairs, &weighted, transform, self.options.seed.into());
-        let transform = transform.between(views[0].normalising(), views[1].normalising());
-        Ok(PairReport::new(
+        let Some(Judgement { finding, comparison, .. }) = judgement.filter(Judgement::has_model) else {
+            return Ok(PairReport {
+                matches: indices(&putative.matches),
+                evidence,
+                refusal: Some(refusal),
+                ..PairReport::default()
+            });
+        };
+        let mut report = PairReport::new(
             [self.query, gallery],
             [evidence, similarity(evidence, evidence)],
-            transform,
-            indices(&inliers),
-            matches,
-        ))
+            self.polished(&self.putative(gallery, finding.added_to(nearest.mutual(1.0))), finding.transform),
+            indices(&finding.inliers),
+            indices(&finding.added_to(putative.matches)),
+        );
+        if let Some(comparison) = comparison {
+            report.differences = comparison.differences(putative.views);
+            report.refusal = report.refusal.map(|_| Refusal::of(finding.weight, &report.differences));
+        }
+        Ok(report)
     }
 }
 
 impl<'a> FrameRule<'a> {
     pub fn new(cpu: Cpu, options: &'a VerifyOptions, query: &'a Features) -> Self {
-        Self {
-            cpu,
-            options,
-            query,
-            matcher: Matcher::new(cpu, query),
-            mirrored: OnceLock::new(),
-            mirrored_samples: Default::default(),
-        }
+        let matcher = Matcher::new(cpu, query);
+        Self { cpu, options, query, matcher, comparer: Comparer::default(), mirror: MirrorTest::default() }
     }
 
-    fn verdict_on(&self, found: &Finding) -> Verdict {
-        match found.has_model() {
-            true => Verdict { evidence: self.relative(found.weight), inliers: found.inliers.len() },
+    fn verdict_on(&self, judgement: &Judgement) -> Verdict {
+        let evidence = self.options.relative(judgement.evidence);
+        match judgement.has_model() {
+            true => Verdict { evidence, inliers: judgement.finding.inliers.len() },
             // However low the threshold is set, no pair is verified without a transform.
-            false => Verdict { evidence: self.relative(found.weight).min(0.99), inliers: 0 },
+            false => Verdict { evidence: evidence.min(0.99), inliers: 0 },
         }
     }
 
-    /// As a multiple of the evidence that verifies.
-    fn relative(&self, weight: f32) -> f32 {
-        weight / self.options.min_evidence as f32
+    /// The decision judges a pair with pictures, and geometry any other. Either may verify a shared part.
+    fn judge<'v>(&self, nearest: &Nearest, putative: &Putative<'v>) -> Option<Judgement<'v>> {
+        let has_pictures = putative.views.iter().all(|view| view.features.has_picture());
+        let by_pictures = has_pictures.then(|| self.by_pictures(nearest, putative));
+        let by_geometry =
+            (!has_pictures || self.options.same == Same::Part).then(|| self.by_geometry(putative));
+        by_pictures
+            .flatten()
+            .into_iter()
+            .chain(by_geometry.flatten())
+            .max_by(|a, b| a.evidence.total_cmp(&b.evidence))
     }
 
-    /// The best transform of the matches, unless the images are mirror images of each other.
-    fn verify(&self, putative: Putative) -> Option<Finding> {
-        self.best_finding(&putative).filter(|found| !self.fits_better_mirrored(found, putative))
+    /// Compares the pictures under one alignment after another, until the decision accepts one.
+    fn by_pictures<'v>(&self, nearest: &Nearest, putative: &Putative<'v>) -> Option<Judgement<'v>> {
+        let decision = self.options.decision.as_deref().unwrap_or_else(|| Decision::builtin());
+        let is_identical = self.query.picture == putative.views[1].features.picture;
+        let mut best: Option<Judgement> = None;
+        alignments::each(nearest, putative, self.options, &mut |alignment| {
+            let comparison = self.comparer.compare(alignment, nearest);
+            let log_odds = comparison.as_ref().map(|comparison| {
+                if is_identical {
+                    SURE_LOG_ODDS
+                } else {
+                    decision.log_odds(self.cpu, &comparison.observation)
+                }
+            });
+            let evidence = evidence_of(log_odds, alignment.weight);
+            if best.as_ref().is_none_or(|best| evidence > best.evidence) {
+                best = Some(Judgement {
+                    finding: alignment.finding(),
+                    evidence,
+                    comparison,
+                    is_mirrored: false,
+                });
+            }
+            if evidence >= USUAL_EVIDENCE { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        let search = |putative: &Putative| Some(Alignment::best(putative, self.options, 0)?.finding());
+        Some(self.unless_mirrored(best?, putative, &search))
     }
 
-    fn putative<'v>(&self, views: [View<'v>; 2], matcher: &Matcher) -> Putative<'v> {
-        Putative::new(self.cpu, views, matcher.matches(views[1].features, self.options.ratio as f32))
+    fn by_geometry<'v>(&self, putative: &Putative) -> Option<Judgement<'v>> {
+        let search = |putative: &Putative| by_geometry::best_finding(putative, self.options);
+        let finding = search(putative)?;
+        let judgement = Judgement { evidence: finding.weight, finding, comparison: None, is_mirrored: false };
+        Some(self.unless_mirrored(judgement, putative, &search))
     }
 
-    /// Letters and other symmetric parts let a mirror image match a little; its mirror matches far more.
-    fn fits_better_mirrored(&self, found: &Finding, direct: Putative) -> bool {
-        if !self.options.refuse_mirrors || self.relative(found.weight) < 1.0 {
-            return false;
-        }
-        let views = [direct.views[0].mirrored(), direct.views[1]];
-        let outweighs = |mirrored: Finding| mirrored.weight > 2.0 * found.weight;
-        if !self.query.is_builtin() {
-            // Other descriptors cannot be mirrored, but those of symmetric parts match as they are.
-            return self.best_finding(&Putative::new(self.cpu, views, direct.matches)).is_some_and(outweighs);
-        }
-        let mirrored = |matcher: &OnceLock<Matcher>, step| {
-            let matcher = matcher.get_or_init(|| Matcher::mirrored(self.cpu, self.query, step));
-            self.best_finding(&self.putative(views, matcher))
-        };
-        // All features are matched only if a sample of them predicts as many inliers as the direct fit has.
-        let inliers = found.inliers.len();
-        let sample = MIRROR_SAMPLE_STEPS
-            .iter()
-            .rposition(|&step| 2 * inliers >= MIRROR_SAMPLE_INLIERS * usize::from(step))
-            .unwrap_or(0);
-        let step = MIRROR_SAMPLE_STEPS[sample];
-        mirrored(&self.mirrored_samples[sample], step)
-            .is_some_and(|sampled| sampled.inliers.len() * usize::from(step) >= inliers)
-            && mirrored(&self.mirrored, 1).is_some_and(outweighs)
+    /// Takes the evidence from a pair that it would verify, and that fits far better as mirror images.
+    fn unless_mirrored<'v>(
+        &self,
+        judgement: Judgement<'v>,
+        putative: &Putative,
+        search: &dyn Fn(&Putative) -> Option<Finding>,
+    ) -> Judgement<'v> {
+        let is_mirrored = self.options.refuse_mirrors
+            && self.options.relative(judgement.evidence) >= 1.0
+            && self.mirror.fits_better(&judgement.finding, putative, self.ratio(), search);
+        Judgement { is_mirrored, evidence: if is_mirrored { 0.0 } else { judgement.evidence }, ..judgement }
     }
 
-    fn best_finding(&self, all: &Putative) -> Option<Finding> {
-        let band = self.options.overlay_band as f32;
-        let mut found = self.search(all);
-        // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
-        if found.iter().any(|found| found.may_be_overlay) {
-            found.extend(self.search(&all.filtered(|index| !overlay::is_suspect(all, index, band))));
-        }
-        found.into_iter().filter(|found| found.weight > 0.0).max_by(|a, b| a.weight.total_cmp(&b.weight))
+    /// What the decision would be shown under each alignment of the pair.
+    pub fn observations(&self, gallery: &Features) -> Vec<Observation> {
+        let (nearest, mut all) = (self.matcher.nearest(gallery), Vec::new());
+        alignments::each(
+            &nearest,
+            &self.putative(gallery, nearest.mutual(self.ratio())),
+            self.options,
+            &mut |alignment| {
+                all.extend(
+                    self.comparer.compare(alignment, &nearest).map(|comparison| comparison.observation),
+                );
+                ControlFlow::Continue(())
+            },
+        );
+        all
     }
 
-    /// The transforms that the matches support. Frames from elsewhere may follow other conventions, so
-    /// RANSAC on the points alone is tried too, unless the frames have verified the pair.
-    fn search(&self, putative: &Putative) -> Vec<Finding> {
-        let band = self.options.overlay_band as f32;
-        let finding = |(transform, inliers): (Transform, Vec<usize>)| Finding {
-            weight: evidence::weigh(putative, &inliers, band),
-            may_be_overlay: inliers.len() >= MIN_INLIERS && overlay::mostly_suspect(putative, &inliers, band),
-            transform,
-            inliers: inliers.iter().map(|&index| putative.matches[index]).collect(),
-        };
-        let mut found = Vec::new();
-        if putative.views.iter().all(|view| view.features.has_frames()) {
-            found.extend(geometry::search_frames(&putative.pairs).into_iter().map(finding));
-        }
-        if !self.query.is_builtin() && found.iter().all(|found| self.relative(found.weight) < 1.0) {
-            let model = geometry::search_points(&putative.pairs, self.options.seed.into());
-            found.extend(model.map(finding));
-        }
-        found
+    fn ratio(&self) -> f32 {
+        self.options.ratio as f32
+    }
+
+    fn putative<'v>(&'v self, gallery: &'v Features, matches: Vec<Match>) -> Putative<'v> {
+        Putative::new(self.cpu, [View::new(self.query), View::new(gallery)], matches)
+    }
+
+    /// A transform between the views, in the caller's pixels. Once it is known, `all` matches are safe to use, ambiguous ones too,
+    /// and more of them place it better.
+    fn polished(&self, all: &Putative, transform: Transform) -> Option<Transform> {
+        let central = all.filtered(|index| !overlay::in_band(all, index, self.options.overlay_band as f32));
+        let weighted = Pairs::new(self.cpu, all.by_precision());
+        let transform = geometry::polish(&central.pairs, &weighted, transform, self.options.seed.into());
+        transform.between(all.views[0].normalising(), all.views[1].normalising())
+    }
+}
+
+/// Puts the decision's log-odds on the scale of geometric evidence, with even odds at the usual threshold. An alignment that was too
+/// weak to be compared has none.
+fn evidence_of(log_odds: Option<f32>, weight: f32) -> f32 {
+    match log_odds {
+        Some(log_odds @ 0.0..) => USUAL_EVIDENCE + (log_odds / SURE_LOG_ODDS).min(1.0).powi(2) * weight,
+        Some(log_odds) => USUAL_EVIDENCE / (1.0 - log_odds / 2.0),
+        None => weight.min(USUAL_EVIDENCE / 4.0),
     }
 }

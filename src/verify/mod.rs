@@ -1,17 +1,28 @@
 //! Whether two images show one object: the verdict, and its scale as a similarity.
 
+mod alignments;
+mod by_geometry;
+mod compare;
 mod delf;
-mod evidence;
+mod distinct;
+mod finding;
 mod frames;
+#[allow(missing_docs)]
+pub mod learning;
+mod mirror;
+mod options;
 mod overlay;
 mod putative;
+mod report;
 
 pub use delf::DelfOptions;
-pub use frames::VerifyOptions;
+pub use options::{Same, VerifyOptions};
+pub use report::{Difference, PairReport, Refusal};
+
+use std::sync::Arc;
 
 use crate::error::Result;
 use crate::features::{Family, Features};
-use crate::geometry::Transform;
 use crate::matching::TreeSearch;
 use crate::simd::Cpu;
 
@@ -24,6 +35,10 @@ const GAP: f32 = 0.001;
 pub(crate) trait Verifier: Send + Sync {
     /// Does the work that depends on the query alone.
     fn prepare<'a>(&'a self, query: &'a Features) -> Box<dyn QueryVerifier + 'a>;
+
+    /// The same verifier under `same = "part"`.
+    #[cfg_attr(not(feature = "toolbox"), expect(dead_code))]
+    fn of_parts(&self) -> Arc<dyn Verifier>;
 }
 
 /// A verifier with one query, for any number of gallery images.
@@ -65,6 +80,11 @@ impl Verifier for Geometric {
             _ => Box::new(frames::FrameRule::new(self.cpu, &self.frames, query)),
         }
     }
+
+    fn of_parts(&self) -> Arc<dyn Verifier> {
+        let frames = VerifyOptions { same: Same::Part, ..self.frames.clone() };
+        Arc::new(Self { frames, delf: self.delf.clone(), ..*self })
+    }
 }
 
 /// The one definition of "verified". Where nothing is verified, as under `shortlist = 0`, a similarity is only a
@@ -88,38 +108,4 @@ pub(crate) fn similarity(evidence: f32, support: f32) -> f32 {
 /// A similarity that, below the threshold, is in proportion to the evidence.
 pub(crate) fn proportional_similarity(evidence: f32) -> f32 {
     similarity(evidence, evidence / (1.0 - evidence))
-}
-
-/// One pair in detail, in the caller's pixels.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct PairReport {
-    /// From 0 to 1; above [`VERIFIED_ABOVE`] means the same object.
-    pub similarity: f32,
-    /// From the query to the gallery image; `None` if no model was found.
-    pub transform: Option<Transform>,
-    /// Each inlier's index among the query's features and among the gallery image's.
-    pub inliers: Vec<[usize; 2]>,
-    /// Each inlier's point in the query and in the gallery image.
-    pub points: Vec<[[f32; 2]; 2]>,
-    /// The same indices of each putative match, before geometric verification.
-    pub matches: Vec<[usize; 2]>,
-    pub(crate) evidence: f32,
-}
-
-impl PairReport {
-    /// Whether the pair shows the same object.
-    pub fn is_verified(&self) -> bool {
-        is_verified(self.similarity, self.inliers.len())
-    }
-
-    fn new(
-        [query, gallery]: [&Features; 2],
-        [evidence, similarity]: [f32; 2],
-        transform: Option<Transform>,
-        inliers: Vec<[usize; 2]>,
-        matches: Vec<[usize; 2]>,
-    ) -> Self {
-        let points = inliers.iter().map(|&[a, b]| [query.keypoints[a].point(), gallery.keypoints[b].point()]);
-        Self { similarity, transform, points: points.collect(), inliers, matches, evidence }
-    }
 }

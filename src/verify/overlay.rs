@@ -36,7 +36,7 @@ fn most(inliers: &[usize], holds: impl Fn(usize) -> bool) -> bool {
     2 * inliers.iter().filter(|&&index| holds(index)).count() > inliers.len()
 }
 
-fn stands_still(pair: &Pair) -> bool {
+pub(super) fn stands_still(pair: &Pair) -> bool {
     (pair.from[0] - pair.to[0]).abs().max((pair.from[1] - pair.to[1]).abs()) < STILL_PX
 }
 

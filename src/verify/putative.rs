@@ -3,11 +3,11 @@
 use nalgebra::Vector2;
 
 use crate::features::{Features, Keypoint};
-use crate::geometry::{Pair, Pairs, Transform};
+use crate::geometry::{Ellipse, Pair, Pairs, Transform};
 use crate::matching::Match;
-use crate::simd::Cpu;
+use crate::simd::{Cpu, dispatch};
 
-const SIDE_PX: f32 = 640.0;
+pub(super) const SIDE_PX: f32 = 640.0;
 
 /// One image's keypoints at that size.
 #[derive(Clone, Copy)]
@@ -48,6 +48,16 @@ impl<'a> View<'a> {
     pub fn point(&self, keypoint: &Keypoint) -> [f32; 2] {
         let (x, y) = ((keypoint.x - self.origin[0]) * self.scale, (keypoint.y - self.origin[1]) * self.scale);
         [if self.mirrored { SIDE_PX - x } else { x }, y]
+    }
+
+    /// Its pixels for one of the caller's.
+    pub fn scale(&self) -> f32 {
+        self.scale
+    }
+
+    /// A point of a view that is not mirrored, in the caller's pixels.
+    pub fn in_image(&self, point: [f32; 2]) -> [f32; 2] {
+        [0, 1].map(|axis| point[axis] / self.scale + self.origin[axis])
     }
 
     pub fn size(&self) -> [f32; 2] {
@@ -93,6 +103,17 @@ impl<'a> Putative<'a> {
             Pair { weight: 1.0 / (1.0 + size * size), ..*pair }
         };
         self.matches.iter().zip(self.pairs.all()).map(weighted).collect()
+    }
+
+    /// How many features of each image lie within two deviations of the centre of its ellipse.
+    pub fn features_within(&self, ellipses: &[Ellipse; 2]) -> [u32; 2] {
+        [0, 1].map(|side| {
+            let (view, ellipse, mut count) = (self.views[side], ellipses[side], 0u32);
+            dispatch!(self.cpu, _ => for keypoint in &view.features.keypoints {
+                count += u32::from(ellipse.holds(view.point(keypoint), 2.0));
+            });
+            count
+        })
     }
 
     /// The matches whose index `keep` accepts.

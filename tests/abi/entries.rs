@@ -34,7 +34,7 @@ fn every_pixel_format_and_stride_gives_the_same_features() {
                 vec![HZ_FORMAT_GRAY8, HZ_FORMAT_NV12, HZ_FORMAT_NV21, HZ_FORMAT_I420],
                 lay_out(&gray, padding, |v| [v]),
             ),
-            (vec![HZ_FORMAT_YUYV], lay_out(&gray, padding, |v| [v, !v])),
+            (vec![HZ_FORMAT_YUYV], lay_out(&gray, padding, |v| [v, 128])),
             (vec![HZ_FORMAT_RGB, HZ_FORMAT_BGR], lay_out(&gray, padding, |v| [v; 3])),
             (vec![HZ_FORMAT_RGBA, HZ_FORMAT_BGRA], lay_out(&gray, padding, |v| [v, v, v, 255])),
             (vec![HZ_FORMAT_RGBA, HZ_FORMAT_BGRA], lay_out(&gray, padding, |v| [v, v, v, 0])),

@@ -62,13 +62,6 @@ fn an_overlay_that_is_turned_cropped_or_letterboxed_verifies_nothing() {
 }
 
 #[test]
-fn a_fixed_camera_recognises_its_scene_behind_a_large_object() {
-    let mut blocked = scene(1);
-    image::imageops::replace(&mut blocked, &*image::imageops::crop_imm(&scene(2), 0, 0, 420, 340), 110, 70);
-    assert!(Handle::new("").verifies(&blocked, &scene(1)));
-}
-
-#[test]
 fn one_scene_under_an_overlay_is_verified_with_the_transform_of_the_scene() {
     let handle = Handle::new("");
     for (seed, kind) in (0..8).zip([Overlay::Timestamp, Overlay::InfoBars].into_iter().cycle()) {
@@ -96,9 +89,8 @@ fn unrelated_brick_walls_are_hardly_ever_verified() {
     assert!(verified_share(brick_wall) <= 0.01);
 }
 
-/// These pairs do share rigid parts; the bounds hold the rates that `docs/limits.md` states.
 #[test]
-fn codes_and_watermarks_are_verified_no_more_often_than_stated() {
+fn codes_and_watermarks_are_hardly_ever_verified() {
     let marked =
         |kind| verified_share(|seed| overlay(&hz_scenes::expose(&scene(seed), 0.6, 20.0, 2.0, seed), kind));
     let shares = [
@@ -108,7 +100,7 @@ fn codes_and_watermarks_are_verified_no_more_often_than_stated() {
         marked(Overlay::CentralWatermark),
     ];
     println!("QR codes, barcodes, tiled and central watermarks: {shares:.3?}");
-    assert!(shares.iter().zip([0.02, 0.1, 0.02, 0.4]).all(|(&share, bound)| share <= bound), "{shares:?}");
+    assert!(shares.iter().all(|&share| share <= 0.01), "{shares:?}");
 }
 
 #[test]

@@ -99,3 +99,17 @@ fn features_stored_as_version_1_match_a_fresh_photo() {
         .rerank(&[Entry::rgb(&photo_of(1))], &[Entry::rgb(&scene(2)), stored])[0];
     assert!(row[0].index == 1 && row[0].similarity > LINE);
 }
+
+/// The file is of scene 1, and the look-alike has that scene's left part alone.
+#[test]
+fn features_of_version_4_keep_their_picture_and_older_ones_are_judged_by_geometry() {
+    let bytes = include_bytes!("../fixtures/scene-1.v4.features");
+    let (new, old) = (load(bytes).unwrap(), load(include_bytes!("../fixtures/scene-1.v1.features")).unwrap());
+    assert!(new.to_bytes() == bytes && new.info().count == 200);
+    let mut look_alike = scene(2);
+    image::imageops::replace(&mut look_alike, &*image::imageops::crop_imm(&scene(1), 0, 0, 240, 480), 20, 0);
+    let handle = Handle::new("");
+    let verdicts =
+        |query| [&new, &old].map(|stored| handle.pair(&Entry::rgb(query), stored).similarity > LINE);
+    assert_eq!([&photo_of(1), &look_alike].map(verdicts), [[true, true], [false, true]]);
+}

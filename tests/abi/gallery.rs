@@ -93,3 +93,22 @@ fn a_null_argument_is_named_and_nothing_is_no_error() {
         assert_fails(check(short), HZ_ERROR_ARGUMENT, &["capacity is 8"]);
     }
 }
+
+#[test]
+fn enrolling_again_gives_an_old_entry_its_picture() {
+    use hz_rerank::image::{PixelFormat, Pixels, Source};
+    use hz_rerank::{Enrolled, Item, Overrides};
+
+    let (folder, image) = (tempfile::tempdir().unwrap(), hz_scenes::scene(0));
+    std::fs::write(folder.path().join("old"), include_bytes!("../fixtures/gallery.v1.hz")).unwrap();
+    let gallery = hz_rerank::Gallery::open(&folder.path().join("old"), Overrides::default(), false).unwrap();
+    let pixels = Source::Pixels(Pixels::new(PixelFormat::Rgb, 640, 480, 0, &image).unwrap());
+    let batch = [(
+        Item { id: "zero".into(), label: Some("first".into()) }.into(),
+        hz_rerank::Entry::Image(pixels.into()),
+    )];
+    let has_picture = || gallery.features(b"zero").unwrap().has_picture();
+    assert!(!has_picture());
+    assert!(matches!(gallery.enroll(&batch, || ()).unwrap()[..], [Enrolled::Replaced]) && has_picture());
+    assert!(matches!(gallery.enroll(&batch, || ()).unwrap()[..], [Enrolled::Unchanged]));
+}

@@ -50,7 +50,7 @@ impl Entry {
         )
     }
 
-    /// Chroma planes, which only a network reads, all point at the first.
+    /// Chroma planes point at the first, so a YUV frame is grey.
     pub fn pixels(format: c_int, (width, height): (u32, u32), stride: usize, bytes: Vec<u8>) -> Self {
         let (planes, strides) = ([bytes.as_ptr().cast(); 3], [stride, 0, 0]);
         let image = hz_image {
@@ -137,6 +137,8 @@ pub struct Pair {
     pub transform: [f64; 9],
     pub points: Vec<[f32; 4]>,
     pub indices: Vec<[c_int; 2]>,
+    pub refusal: Option<String>,
+    pub differences: Vec<[f32; 4]>,
 }
 
 pub struct Handle(pub *mut c_void);
@@ -220,11 +222,24 @@ impl Handle {
         let mut out = null_mut();
         unsafe {
             check(hz_pair_verify(self.0, query.address(), gallery.address(), &raw mut out))?;
-            let hz_pair { similarity, inliers, transform, points, indices, .. } = *out;
+            let hz_pair {
+                similarity,
+                inliers,
+                transform,
+                points,
+                indices,
+                refusal,
+                difference_count,
+                differences,
+                ..
+            } = *out;
+            let refusal = refusal.as_ref().map(|text| CStr::from_ptr(text).to_string_lossy().into());
+            let differences =
+                std::slice::from_raw_parts(differences.cast(), difference_count as usize).to_vec();
             let points = std::slice::from_raw_parts(points.cast(), inliers as usize).to_vec();
             let indices = std::slice::from_raw_parts(indices.cast(), inliers as usize).to_vec();
             hz_pair_free(out);
-            Ok(Pair { similarity, transform, points, indices })
+            Ok(Pair { similarity, transform, points, indices, refusal, differences })
         }
     }
 

@@ -15,6 +15,10 @@ def frames(scenes):
     return camera_frames(scenes, (1280, 720))
 
 
+# The objects are told apart even without a camera, unless a shared part will do.
+ANY_PART = {"verify": {"same": "part"}}
+
+
 def verified(handle, frames):
     return (handle.rerank(frames, frames)["similarity"] > 0.6).sum(1).tolist()
 
@@ -22,20 +26,20 @@ def verified(handle, frames):
 @pytest.mark.parametrize("kind", ["background", "mask"])
 def test_two_objects_before_one_background_are_told_apart(frames, kind, tmp_path):
     """The first and the last frame show one object, and the others one each."""
-    (empty, *shown), handle, mask = frames, hz.Handle(), np.zeros(frames[0].shape, "u1")
+    (empty, *shown), handle, mask = frames, hz.Handle(**ANY_PART), np.zeros(frames[0].shape, "u1")
     mask[200:520, 440:840] = 1
-    assert verified(handle, shown) == [4] * 4
+    assert verified(handle, shown) == [4] * 4 and verified(hz.Handle(), shown) == [2, 1, 1, 2]
     handle.set_camera(**{kind: empty if kind == "background" else mask})
     assert verified(handle, shown) == [2, 1, 1, 2]
     cv2.imwrite(str(tmp_path / "given.jpg"), empty if kind == "background" else 255 * mask)
-    assert verified(hz.Handle(camera={kind: tmp_path / "given.jpg"}), shown) == [2, 1, 1, 2]
+    assert verified(hz.Handle(camera={kind: tmp_path / "given.jpg"}, **ANY_PART), shown) == [2, 1, 1, 2]
     handle.set_camera()
     assert verified(handle, shown) == [4] * 4
 
 
 @pytest.mark.parametrize("kind", ["background", "mask"])
 def test_a_camera_of_another_size_is_scaled_and_one_of_another_shape_is_an_error(frames, kind):
-    (empty, *shown), handle, mask = frames, hz.Handle(), np.zeros(frames[0].shape, "u1")
+    (empty, *shown), handle, mask = frames, hz.Handle(**ANY_PART), np.zeros(frames[0].shape, "u1")
     mask[200:520, 440:840] = 1
     given = empty if kind == "background" else mask
     handle.set_camera(**{kind: cv2.resize(given, (640, 360), interpolation=cv2.INTER_AREA)})
@@ -46,7 +50,7 @@ def test_a_camera_of_another_size_is_scaled_and_one_of_another_shape_is_an_error
 
 
 def test_a_pickled_gallery_keeps_its_camera(frames):
-    gallery = hz.Gallery()
+    gallery = hz.Gallery(**ANY_PART)
     gallery.add("another object", frames[2])
     assert gallery.search(frames[1:2])[0][0].verified
     gallery.handle().set_camera(frames[0])

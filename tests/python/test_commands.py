@@ -172,8 +172,8 @@ def test_match_draws_the_inliers_and_the_outline_as_the_c_call_does(ask, scenes,
     rows, columns = np.nonzero((pixels[:, :720] == [255, 210, 0]).all(2))
     assert [columns.min(), columns.max(), rows.min(), rows.max()] == pytest.approx([150, 470, 100, 340], abs=3)
     x, y = np.add(report["points"][0][0], 0.5).astype(int)
-    assert pixels.shape == (540, 1452, 3) and pixels[y, x, 1] > 200 > 2 * pixels[y, x, 0]
-    assert np.array_equal(pixels[500:, :140, 0], np.asarray(frame)[500:, :140])
+    assert pixels.shape == (540 + 32, 1452, 3) and pixels[y, x, 1] > 200 > 2 * pixels[y, x, 0]
+    assert np.array_equal(pixels[500:540, :140, 0], np.asarray(frame)[500:, :140])
     # Entries without pixels, without features, and without a match are drawn too.
     for other in (
         Handle().extract_all([b])[0],

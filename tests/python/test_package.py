@@ -48,7 +48,7 @@ def test_every_kind_of_entry_gives_the_same_features(photo, tmp_path):
     frames = [
         grey,
         grey[::-1].copy()[::-1],
-        hz.Image(np.vstack([grey, grey[:240]]), "nv12"),
+        hz.Image(np.vstack([grey, np.full_like(grey[:240], 128)]), "nv12"),
         PIL.Image.fromarray(grey.astype("u2") * 257),
     ]
     assert len({features.to_bytes() for features in handle.extract_all(frames)}) == 1

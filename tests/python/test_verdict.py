@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import cv2
 import numpy as np
 
 import hz_rerank
@@ -45,3 +46,27 @@ def test_folders_of_one_name_are_classes_of_their_own(hz, target, scenes, tmp_pa
     for gallery in ("gallery", "g.hz"):
         reports.append(json.loads(run(hz, "eval", tmp_path / gallery, tmp_path / "query", "--json").stdout))
     assert [(report["rank1"], report["false_alarms"]) for report in reports] == [(0.5, 2)] * 3
+
+
+def test_a_refused_pair_says_why_and_where_in_every_interface(hz, scenes, tmp_path):
+    ours, other = (cv2.imread(str(scenes / f"gallery/scene-0{scene}/picture.jpg")) for scene in (1, 2))
+    other[:150] = ours[:150]
+    for name, image in {"a.png": ours, "b.png": other}.items():
+        cv2.imwrite(str(tmp_path / name), image)
+    a, b, why = (tmp_path / name for name in ("a.png", "b.png", "why.png"))
+    pair, reason = Handle().verify(a, b), "the images share a part, but differ elsewhere"
+    assert pair.refusal == reason and len(pair.differences) > 50 and pair.differences[:, 1].min() > 125
+    assert f"why: {reason}\nthey differ in {len(pair.differences)} squares" in run(hz, "match", a, b).stdout
+    report = json.loads(run(hz, "match", a, b, "--json", "--draw", why).stdout)
+    assert report["refusal"] == "content_differs" and len(report["differences"]) == len(pair.differences)
+    hatched = np.isin(cv2.imread(str(why))[:540] @ [1 << 16, 1 << 8, 1], [0x0000FF, 0xFF00FF])
+    assert hatched[:120].mean() < 0.01 and hatched[220:500].mean() > 0.15
+    assert Handle().verify(a, a).refusal is None and Handle(verify={"same": "part"}).verify(a, b).verified
+
+
+def test_a_gallery_keeps_its_detail_and_may_be_searched_in_another(tmp_path):
+    large = np.random.default_rng(0).integers(0, 255, (100, 160), "u1").repeat(10, 0).repeat(10, 1)
+    Gallery.open(tmp_path / "g.hz", create=True, detail="full").add("a", large)
+    for keys, is_full in (({}, True), ({"detail": "standard"}, False)):
+        gallery = Gallery.open(tmp_path / "g.hz", **keys)
+        assert (len(gallery.handle().extract(large)) > 1000) == is_full and gallery.search([large])[0][0].verified

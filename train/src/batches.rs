@@ -56,7 +56,7 @@ impl Split {
         let cause = if recipe.labels { "every class has one image" } else { "no two images are verified" };
         ensure!(
             !held_out.is_empty(),
-            "{cause}, so nothing shows how one object varies, and a head can be neither trained nor checked; add more photos of some objects, or use the profile hybrid, which needs no training"
+            "{cause}, so nothing shows how one object varies, and a head can be neither trained nor checked; add more photos of some objects, or search without a head: the default verifier tells most look-alikes apart from one picture of each"
         );
         Ok(Self { classes, held_out })
     }

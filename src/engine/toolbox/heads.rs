@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ndarray::Array3;
 
 use super::Toolbox;
+use crate::engine::camera::with_image;
 use crate::engine::{Config, Engine, Entry, Overrides, setup};
 use crate::error::{Result, error};
 use crate::extract::dense::DenseCandidates;
@@ -38,9 +39,11 @@ impl<'a> Toolbox<'a> {
         job: impl Fn(Features, DenseCandidates) -> Result<T> + Sync,
     ) -> Result<Vec<T>> {
         self.engine.each_entry("batch", entries, |workers, resolver, _, entry| {
-            resolver.with_image(entry, Role::Gallery, |image, foreground| {
+            with_image("image", Some(entry), |image| {
+                let image = image.expect("there is an entry");
+                let foreground = resolver.foreground(image, Role::Gallery)?;
                 let (features, candidates) =
-                    self.engine.model.extract_with_maps(workers, image, foreground)?;
+                    self.engine.model.extract_with_maps(workers, image, foreground.as_ref())?;
                 self.engine.pipeline.scorer.prepare_entry(workers, &features);
                 job(features, candidates).inspect(|_| progress())
             })

@@ -7,6 +7,7 @@ use crate::engine::resolve::Resolver;
 use crate::engine::{Entry, Found, Gallery};
 use crate::error::{Result, ensure};
 use crate::gallery::Item;
+use crate::pipeline::{Memo, Pipeline};
 use crate::toolbox::{Assessment, Graph, KnnClassifier, assess, number_labels};
 
 /// The label that a query was given.
@@ -69,9 +70,14 @@ impl Gallery {
 
     /// Each entry, in the order of enrolment, with what geometry says of its label. `progress` is called for each.
     pub fn assess(&self, progress: impl Fn() + Sync) -> Result<Vec<(Arc<Item>, Assessment)>> {
+        let engine = self.engine();
+        // Two right images of a class may share no more than a part. What is learned of such pairs is not kept for searches.
+        let pipeline = Pipeline::new(engine.pipeline.scorer.clone(), engine.pipeline.verifier.of_parts());
         self.with_classes(|graph, items, classes| {
-            self.engine().pool.run(|workers| {
-                Ok(items.into_iter().zip(assess(workers, graph, classes, &progress)?).collect())
+            let (memo, identities) = (Memo::default(), graph.gallery.candidates.identities());
+            let graph = Graph::new(&engine.toolbox.graphs, &pipeline, graph.gallery, (&memo, identities));
+            engine.pool.run(|workers| {
+                Ok(items.into_iter().zip(assess(workers, &graph, classes, &progress)?).collect())
             })
         })
     }

@@ -30,7 +30,18 @@ impl Config {
     /// The configuration that extracts for this one, and for all others that give the same.
     pub fn extraction(&self) -> Self {
         let Self {
-            profile, threads, codebook, head, extract, dense, network, onnx, camera, mut pooling, ..
+            profile,
+            threads,
+            detail,
+            codebook,
+            head,
+            extract,
+            dense,
+            network,
+            onnx,
+            camera,
+            mut pooling,
+            ..
         } = self.clone();
         // Any other than the default pools a transformer's patches, and not its class token.
         if !pooling.is_default() {
@@ -40,7 +51,19 @@ impl Config {
                 ..PoolingOptions::default()
             };
         }
-        Self { threads, codebook, head, extract, dense, network, onnx, camera, pooling, ..Self::of(profile) }
+        Self {
+            threads,
+            detail,
+            codebook,
+            head,
+            extract,
+            dense,
+            network,
+            onnx,
+            camera,
+            pooling,
+            ..Self::of(profile)
+        }
     }
 }
 

@@ -48,4 +48,13 @@ pub(super) struct Blob {
     /// Contrast, from 0 to 1, less for what is nearly an edge.
     pub strength: f32,
     pub bright: bool,
+    /// It stands for the same blob on a background that reverses its contrast.
+    pub is_twin: bool,
+}
+
+impl Blob {
+    /// Whether it is matched with bright blobs, and not with dark ones.
+    pub fn matches_bright(&self) -> bool {
+        self.bright != self.is_twin
+    }
 }

@@ -176,6 +176,7 @@ impl Window {
             level: (octave * STEPS) as f32 + layer,
             strength: peak.abs() / WHITE * roundness.sqrt(),
             bright: here.value > 0.0,
+            is_twin: false,
         })
     }
 }

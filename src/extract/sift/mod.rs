@@ -9,6 +9,7 @@ mod detect;
 mod learn;
 mod orient;
 mod patch;
+mod picture;
 mod pyramid;
 mod select;
 mod shape;
@@ -20,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use super::Extractor;
 use crate::error::{Result, check_range};
 use crate::features::{Family, Features, Keypoint, MAX_FEATURES, SIFT_DIMENSIONS};
-use crate::image::{Budget, Foreground, Image, Working};
+use crate::image::{Budget, Detail, Foreground, Image, MAX_WORKING_PIXELS, Working};
 use crate::index::{Codebook, Projection};
 use crate::runtime::workers::Workers;
 use crate::simd::{Codes, Cpu, dispatch};
@@ -51,18 +52,19 @@ impl Default for SiftOptions {
 }
 
 impl SiftOptions {
-    /// So few that an image takes under 16 KB in a gallery file.
+    /// So few that an image takes under 18 KB in a gallery file.
     pub(crate) const COMPACT: Self = Self { max_features: 240, working_pixels: 300_000 };
 
     pub(crate) fn check(&self) -> Result<()> {
         check_range("extract.max_features", self.max_features, 1..=MAX_FEATURES)?;
-        check_range("extract.working_pixels", self.working_pixels, 4096..=1 << 25)
+        check_range("extract.working_pixels", self.working_pixels, 4096..=MAX_WORKING_PIXELS)
     }
 }
 
 pub(crate) struct Sift {
     cpu: Cpu,
     options: SiftOptions,
+    detail: Detail,
     codebook: Arc<Codebook>,
     /// Pyramids' memory between images: fresh pages would cost more than the blurring that fills them.
     /// It is only ever tried, so a lock held across a fork blocks nobody.
@@ -73,10 +75,10 @@ impl Extractor for Sift {
     fn extract(&self, workers: Workers, image: &Image, foreground: Option<&Foreground>) -> Result<Features> {
         self.with_blobs(workers, image, foreground, |working, pyramid, blobs| {
             let codes = self.codes(workers, pyramid, blobs, &self.codebook.projection);
-            let bright = blobs.partition_point(|blob| blob.bright);
+            let bright = blobs.partition_point(Blob::matches_bright);
             Features {
                 extent: working.extent,
-                keypoints: blobs.iter().map(|blob| keypoint(blob, working)).collect(),
+                keypoints: blobs.iter().map(|blob| keypoint(blob, working).rounded(working.extent)).collect(),
                 has_scales: true,
                 has_angles: true,
                 strengths: Vec::new(),
@@ -85,14 +87,15 @@ impl Extractor for Sift {
                 global: Vec::new(),
                 network: None,
                 encoded: None,
+                picture: picture::of(working, pyramid).filter(|_| !blobs.is_empty()),
             }
         })
     }
 }
 
 impl Sift {
-    pub fn new(cpu: Cpu, options: SiftOptions, codebook: Arc<Codebook>) -> Self {
-        Self { cpu, options, codebook, spare: Mutex::default() }
+    pub fn new(cpu: Cpu, options: SiftOptions, detail: Detail, codebook: Arc<Codebook>) -> Self {
+        Self { cpu, options, detail, codebook, spare: Mutex::default() }
     }
 
     /// Finds an image's oriented blobs, bright ones first, and lends them with their pyramid.
@@ -103,11 +106,16 @@ impl Sift {
         foreground: Option<&Foreground>,
         job: impl FnOnce(&Working, &Pyramid, &[Blob]) -> T,
     ) -> Result<T> {
-        let budget = Budget { pixels: self.options.working_pixels, max_enlargement: MAX_ENLARGEMENT };
+        let budget = Budget {
+            pixels: self.options.working_pixels,
+            max_enlargement: MAX_ENLARGEMENT,
+            detail: Some(self.detail),
+            picture_pixels: picture::pixels_for(self.options.max_features),
+        };
         let working = Working::new(self.cpu, workers, image, budget)?;
         let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         let pyramid = Pyramid::new(self.cpu, workers, &working, memory)?;
-        let count = self.options.max_features;
+        let count = ((self.options.max_features as f64 * working.multiple) as usize).min(MAX_FEATURES);
         let _claim = crate::runtime::memory::claim(
             BYTES_PER_PIXEL * working.pixels.len() + BYTES_PER_FEATURE * count,
             "the features",
@@ -120,10 +128,9 @@ impl Sift {
             });
         }
         let strongest = select::strongest(found, &working, count);
+        let oriented = orient::orient(self.cpu, workers, &pyramid, strongest, count);
         let (mut blobs, dark): (Vec<_>, Vec<_>) =
-            orient::orient(self.cpu, workers, &pyramid, strongest, count)
-                .into_iter()
-                .partition(|blob| blob.bright);
+            select::with_twins(oriented, &working).take(count).partition(Blob::matches_bright);
         blobs.extend(dark);
         let result = job(&working, &pyramid, &blobs);
         if let Ok(mut spare) = self.spare.try_lock() {

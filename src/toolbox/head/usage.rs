@@ -10,7 +10,7 @@ use crate::extract::dense::Pooler;
 use crate::extract::{Encoder, Unencoded};
 use crate::features::Features;
 use crate::index::cosine;
-use crate::verify::{PairReport, QueryVerifier, Verdict, Verifier, similarity};
+use crate::verify::{PairReport, QueryVerifier, Refusal, Verdict, Verifier, similarity};
 #[cfg(feature = "network")]
 use {
     super::{BACKBONE, Convolution},
@@ -86,6 +86,10 @@ impl Verifier for HeadVerifier {
             threshold: self.threshold,
         })
     }
+
+    fn of_parts(&self) -> Arc<dyn Verifier> {
+        Arc::new(Self { geometry: self.geometry.of_parts(), threshold: self.threshold })
+    }
 }
 
 struct Prepared<'a> {
@@ -114,6 +118,7 @@ impl QueryVerifier for Prepared<'_> {
     fn report(&self, gallery: &Features) -> Result<PairReport> {
         let report = self.geometry.report(gallery)?;
         let evidence = self.evidence(report.evidence, gallery);
-        Ok(PairReport { evidence, similarity: similarity(evidence, evidence), ..report })
+        let refusal = report.refusal.or((evidence < 1.0).then_some(Refusal::HeadDisagrees));
+        Ok(PairReport { evidence, similarity: similarity(evidence, evidence), refusal, ..report })
     }
 }

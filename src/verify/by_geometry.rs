@@ -1,16 +1,13 @@
-//! How much a set of inliers proves. The unit is one unambiguous match at a place of its own. Pixels are those of
-//! an image whose longer side is 640.
+//! The evidence of geometry alone, for features without pictures and for `same = "part"`. Its unit is one unambiguous match at
+//! a place of its own. Pixels are those of an image whose longer side is 640.
 
-use super::overlay;
-use super::putative::{Putative, View};
+use super::distinct::{Occupancy, worth};
+use super::finding::{Finding, MIN_INLIERS};
+use super::putative::Putative;
+use super::{VerifyOptions, overlay};
 use crate::features::Family;
-use crate::geometry::{Ellipse, Moments, Pair};
-use crate::matching::Match;
-use crate::simd::dispatch;
+use crate::geometry::{self, Ellipse, Moments, Pair, Transform};
 
-/// Inliers that share a cell of this size, in either image, count once.
-const CELL_PX: f32 = 14.0;
-const GRID: usize = 64;
 /// Inliers this near each other in both images are one burst.
 const BURST_PX: f32 = 20.0;
 const MANY_BURSTS: usize = 12;
@@ -28,34 +25,40 @@ const OVERLAY_SUPPORT: f32 = 2.0;
 const MATCHED_SHARE: f32 = 0.4;
 const DISTANCE_STEP: f32 = 1000.0;
 
-/// The cells of an image that already hold an inlier.
-struct Cells([u64; GRID]);
-
-impl Cells {
-    fn place(point: [f32; 2]) -> (usize, u64) {
-        let [x, y] = point.map(|value| ((value / CELL_PX) as usize).min(GRID - 1));
-        (y, 1 << x)
+/// The transform with the most evidence.
+pub(super) fn best_finding(all: &Putative, options: &VerifyOptions) -> Option<Finding> {
+    let band = options.overlay_band as f32;
+    let (mut found, may_be_overlay) = search(all, options);
+    // A shared overlay can outvote the scene behind it, so the scene gets a search of its own.
+    if may_be_overlay {
+        found.extend(search(&all.filtered(|index| !overlay::is_suspect(all, index, band)), options).0);
     }
-
-    fn holds(&self, point: [f32; 2]) -> bool {
-        let (row, bit) = Self::place(point);
-        self.0[row] & bit != 0
-    }
-
-    fn fill(&mut self, point: [f32; 2]) {
-        let (row, bit) = Self::place(point);
-        self.0[row] |= bit;
-    }
+    found.into_iter().filter(|found| found.weight > 0.0).max_by(|a, b| a.weight.total_cmp(&b.weight))
 }
 
-/// 1 for a match without a near rival, down to 0.2 for one with an equal.
-fn worth(found: &Match) -> f32 {
-    (0.2 + (1.0 - found.squared_ratio) * 4.0 / 3.0).min(1.0)
+/// The transforms that the matches support, and whether one may be an overlay's. Frames from elsewhere may follow other
+/// conventions, so RANSAC on the points alone is tried too, unless the frames have verified the pair.
+fn search(putative: &Putative, options: &VerifyOptions) -> (Vec<Finding>, bool) {
+    let (band, mut may_be_overlay) = (options.overlay_band as f32, false);
+    let mut finding = |(transform, inliers): (Transform, Vec<usize>)| {
+        may_be_overlay |= inliers.len() >= MIN_INLIERS && overlay::mostly_suspect(putative, &inliers, band);
+        Finding::new(putative, transform, &inliers, weigh(putative, &inliers, band))
+    };
+    let mut found = Vec::new();
+    if putative.views.iter().all(|view| view.features.has_frames()) {
+        found.extend(geometry::search_frames(&putative.pairs).into_iter().map(&mut finding));
+    }
+    if !putative.views[0].features.is_builtin()
+        && found.iter().all(|found| options.relative(found.weight) < 1.0)
+    {
+        found.extend(geometry::search_points(&putative.pairs, options.seed.into()).map(finding));
+    }
+    (found, may_be_overlay)
 }
 
 /// The evidence of `inliers`, which index the matches and so come most distinct first.
 pub(super) fn weigh(putative: &Putative, inliers: &[usize], overlay_band: f32) -> f32 {
-    let (mut from, mut to) = (Cells([0; GRID]), Cells([0; GRID]));
+    let (mut from, mut to) = (Occupancy::EMPTY, Occupancy::EMPTY);
     let (mut central, mut overlaid) = (0.0, 0.0);
     let mut distinct = Vec::with_capacity(inliers.len());
     for &index in inliers {
@@ -124,13 +127,6 @@ fn completeness(putative: &Putative, inliers: &[usize], ellipses: &[Ellipse; 2])
     if matched >= expected_share * putative.views[0].features.len() as f32 {
         return 1.0;
     }
-    let within = |view: &View, ellipse: &Ellipse| {
-        let mut count = 0u32;
-        dispatch!(putative.cpu, _ => for keypoint in &view.features.keypoints {
-            count += u32::from(ellipse.holds(view.point(keypoint), 2.0));
-        });
-        count
-    };
-    let features = within(&putative.views[0], &ellipses[0]).min(within(&putative.views[1], &ellipses[1]));
+    let features = putative.features_within(ellipses).into_iter().min().unwrap_or_default();
     (matched / (expected_share * features as f32)).min(1.0).powi(2)
 }

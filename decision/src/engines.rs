@@ -1,0 +1,57 @@
+//! The engines that extract features and shortlist them.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use hz_rerank::image::{Detail, Image, Region, Source};
+use hz_rerank::learning::Observer;
+use hz_rerank::{Config, Engine, Entry, Features, Profile};
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+/// A trimmed image loses up to one part in so many on each side.
+const TRIM: u32 = 7;
+
+/// None verifies, so what is learned does not depend on the decision that is built in.
+pub struct Engines {
+    pub builtin: Engine,
+    pub compact: Engine,
+    pub full_detail: Engine,
+    pub observer: Observer,
+}
+
+impl Engines {
+    pub fn new() -> Result<Self> {
+        let engine =
+            |profile, detail| Engine::new(Config { threads: 1, shortlist: 0, detail, ..Config::of(profile) });
+        Ok(Self {
+            builtin: engine(Profile::Builtin, Detail::Standard)?,
+            compact: engine(Profile::Compact, Detail::Standard)?,
+            full_detail: engine(Profile::Builtin, Detail::Full)?,
+            observer: Observer::new()?,
+        })
+    }
+}
+
+/// The features of image files. With a `seed`, each is trimmed at random, which gives it other keypoints and other chance matches.
+pub fn extract(engine: &Engine, paths: &[PathBuf], seed: Option<u64>) -> Result<Vec<Arc<Features>>> {
+    let features = |(index, path): (usize, &PathBuf)| {
+        let bytes = std::fs::read(path).with_context(|| path.display().to_string())?;
+        let mut image = Image::from(Source::Encoded(&bytes));
+        if let Some(seed) = seed {
+            let (mut rng, [width, height]) =
+                (ChaCha8Rng::seed_from_u64(seed << 32 | index as u64), image.size()?);
+            let [x, y, right, bottom] =
+                [width, height, width, height].map(|side| rng.random_range(0..=side / TRIM));
+            image.region = Some(Region { x, y, width: width - x - right, height: height - y - bottom });
+        }
+        Ok(engine.extract(&Entry::Image(image))?)
+    };
+    paths.par_iter().enumerate().map(features).collect()
+}
+
+pub fn entries(features: &[Arc<Features>]) -> Vec<Entry<'static>> {
+    features.iter().cloned().map(Entry::Features).collect()
+}

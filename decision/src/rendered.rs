@@ -1,0 +1,114 @@
+//! Examples from rendered families, made of the photos of one fold each.
+
+use std::io::Cursor;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::Result;
+use hz_rerank::image::Source;
+use hz_rerank::{Engine, Entry, Features};
+use hz_scenes::{Kind, Trouble};
+use image::codecs::jpeg::JpegEncoder;
+use image::{DynamicImage, ImageFormat, RgbImage};
+use rand::SeedableRng;
+use rand::seq::SliceRandom;
+use rand_chacha::ChaCha8Rng;
+use rayon::prelude::*;
+
+use crate::engines::Engines;
+use crate::sets::{FOLDS, children, classes};
+use crate::train::Example;
+
+/// What each different pair, and each same pair, counts for in the loss.
+const WEIGHTS: [f32; 2] = [3.4, 1.3];
+/// One family in so many is also learned from with the features of `compact`.
+const COMPACT_EVERY: u64 = 5;
+
+/// One family's features.
+pub struct Rendered {
+    pub kind: Kind,
+    pub fold: usize,
+    pub is_compact: bool,
+    pub features: Vec<Arc<Features>>,
+    /// The indices of a query and a reference, and whether they show the same thing.
+    pub pairs: Vec<([usize; 2], bool)>,
+}
+
+/// How many families of a kind are rendered, and by what their weight is multiplied. Those that are like a kind with the
+/// other answer need most.
+fn plan(kind: Kind) -> (u64, f32) {
+    match kind {
+        Kind::ObjectAtTopEdge => (240, 4.0),
+        Kind::Troubled(Trouble::Covered) | Kind::TwoPhotos | Kind::OneObjectTwoDesks => (240, 1.5),
+        Kind::Troubled(Trouble::Grey) => (160, 1.0),
+        _ if Kind::DIFFERENT.contains(&kind) => (240, 1.0),
+        _ if kind.needs_full_detail() => (20, 1.0),
+        _ => (80, 1.0),
+    }
+}
+
+impl Rendered {
+    pub fn all(material: &[Vec<RgbImage>], engines: &Engines) -> Result<Vec<Self>> {
+        let kinds = Kind::DIFFERENT.into_iter().chain(Kind::same());
+        let jobs: Vec<_> = kinds.flat_map(|kind| (0..plan(kind).0).map(move |seed| (kind, seed))).collect();
+        let render = |(kind, seed): (Kind, u64)| {
+            let fold = seed as usize % FOLDS;
+            let family = kind.render(seed, &material[fold]);
+            let quality = 60 + (seed % 36) as u8;
+            let files =
+                family.0.iter().map(|shot| encoded(&shot.image, quality)).collect::<Result<Vec<_>>>()?;
+            let under = |engine: &Engine, is_compact| {
+                let features =
+                    files.iter().map(|file| engine.extract(&Entry::Image(Source::Encoded(file).into())));
+                Ok(Self {
+                    kind,
+                    fold,
+                    is_compact,
+                    features: features.collect::<Result<_, _>>()?,
+                    pairs: family.pairs(),
+                })
+            };
+            let own =
+                under(if kind.needs_full_detail() { &engines.full_detail } else { &engines.builtin }, false);
+            let compact = (seed % COMPACT_EVERY == 0 && !kind.needs_full_detail())
+                .then(|| under(&engines.compact, true));
+            [own].into_iter().chain(compact).collect::<Result<Vec<_>>>()
+        };
+        let families: Vec<_> = jobs.into_par_iter().with_max_len(8).map(render).collect::<Result<_>>()?;
+        Ok(families.into_iter().flatten().collect())
+    }
+
+    pub fn examples(&self, engines: &Engines) -> impl Iterator<Item = Example> {
+        self.pairs.iter().filter_map(|&([query, reference], is_same)| {
+            let observations = engines.observer.observe(&self.features[query], &self.features[reference]);
+            Example::new(
+                observations,
+                is_same,
+                WEIGHTS[usize::from(is_same)] * plan(self.kind).1,
+                1 << self.fold,
+            )
+        })
+    }
+}
+
+/// For each fold, its share of the unrelated photos and the smvs gallery images of its classes, mixed.
+pub fn material(data: &Path) -> Result<Vec<Vec<RgbImage>>> {
+    let sources = [children(&data.join("photos"))?, classes(&data.join("smvs/gallery"))?.0];
+    let of_fold = |fold| {
+        let mut paths: Vec<_> =
+            sources.iter().flat_map(|paths| paths.iter().skip(fold).step_by(FOLDS)).collect();
+        paths.shuffle(&mut ChaCha8Rng::seed_from_u64(0));
+        paths.into_par_iter().map(|path| Ok(image::open(path)?.into_rgb8())).collect()
+    };
+    (0..FOLDS).map(of_fold).collect()
+}
+
+/// The file that a user would have.
+pub fn encoded(image: &DynamicImage, quality: u8) -> Result<Vec<u8>> {
+    let mut file = Cursor::new(Vec::new());
+    match image.has_alpha() {
+        true => image.write_to(&mut file, ImageFormat::Png)?,
+        false => image.write_with_encoder(JpegEncoder::new_with_quality(&mut file, quality))?,
+    }
+    Ok(file.into_inner())
+}

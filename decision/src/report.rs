@@ -1,0 +1,141 @@
+//! What each fold's decision makes of what it has not seen, through the library's own search, as Markdown tables.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+use hz_rerank::evaluate::{Metrics, Outcome};
+use hz_rerank::learning::{Decision, Observer};
+use hz_rerank::{Config, Engine, Entry, VERIFIED_ABOVE, VerifyOptions};
+use hz_scenes::Kind;
+use rayon::prelude::*;
+
+use crate::engines::entries;
+use crate::packs::Packs;
+use crate::real::Real;
+use crate::rendered::Rendered;
+use crate::sets::FOLDS;
+use crate::train::Example;
+
+/// An engine for each fold.
+pub struct Folds(Vec<Engine>);
+
+impl Folds {
+    pub fn new(decisions: &[Arc<Decision>]) -> Result<Self> {
+        let engine = |decision: &Arc<Decision>| {
+            let verify = VerifyOptions { decision: Some(decision.clone()), ..VerifyOptions::default() };
+            Engine::new(Config { verify, ..Config::default() })
+        };
+        Ok(Self(decisions.iter().map(engine).collect::<Result<_, _>>()?))
+    }
+
+    pub fn print_sets(&self, sets: &[Real]) -> Result<()> {
+        println!(
+            "| set | profile | mAP | Rank-1 | accuracy | false alarms a query |\n|---|---|---|---|---|---|"
+        );
+        for (profile, name) in ["builtin", "compact"].into_iter().enumerate() {
+            for real in
+                sets.iter().filter(|real| real.set.positives.iter().any(|positives| !positives.is_empty()))
+            {
+                let (Metrics { map, rank1, accuracy, .. }, false_alarms) = self.measure(real, profile)?;
+                let [map, rank1, accuracy] = [map, rank1, accuracy].map(|share| 100.0 * share);
+                println!(
+                    "| {} | {name} | {map:.1} | {rank1:.1} | {accuracy:.1} | {false_alarms:.3} |",
+                    real.name
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// The metrics of the queries that have a positive, and the false alarms of all, near misses aside.
+    fn measure(&self, Real { set, features, .. }: &Real, profile: usize) -> Result<(Metrics, f64)> {
+        let [queries, gallery] = features[profile].each_ref().map(|features| entries(features));
+        let (mut outcomes, mut false_alarms, [known, _]) = (Vec::new(), 0, set.sides());
+        for (fold, engine) in self.0.iter().enumerate() {
+            let own: Vec<_> = (0..queries.len()).filter(|&query| set.folds[query] == fold).collect();
+            let asked: Vec<_> = own.iter().map(|&query| queries[query].clone()).collect();
+            for (known, hits) in
+                own.iter().map(|&query| &known[query]).zip(engine.rerank(&asked, &gallery, gallery.len())?)
+            {
+                false_alarms += hits
+                    .iter()
+                    .filter(|hit| hit.is_verified() && known.is_same_as(hit.index) == Some(false))
+                    .count();
+                if !known.positives.is_empty() {
+                    outcomes.push(Outcome::of(
+                        &hits,
+                        |index| known.positives.contains(&index),
+                        known.positives.len(),
+                        VERIFIED_ABOVE,
+                    ));
+                }
+            }
+        }
+        Ok((Metrics::of(&outcomes), false_alarms as f64 / queries.len() as f64))
+    }
+
+    /// Each pack is judged by the decision that has not seen it.
+    pub fn print_shelves(&self, packs: &Packs) -> Result<()> {
+        let (mut verified, mut listed) = ([0; 2], 0);
+        for (photo, are_there) in &packs.shelves {
+            for (index, (pack, &is_there)) in entries(&packs.features).iter().zip(are_there).enumerate() {
+                let report = self.0[index % FOLDS].verify_pair(&Entry::Path(photo), pack)?;
+                verified[usize::from(is_there)] += u32::from(report.is_verified());
+                listed += u32::from(is_there);
+            }
+        }
+        println!(
+            "\nOn the shelves, {} of {listed} products are verified, and {} others.",
+            verified[1], verified[0]
+        );
+        Ok(())
+    }
+
+    pub fn print_kinds(&self, families: &[Rendered]) -> Result<()> {
+        println!(
+            "\n| rendered kind | different pairs | verified | same pairs | verified |\n|---|---|---|---|---|"
+        );
+        for kind in Kind::DIFFERENT.into_iter().chain(Kind::same()) {
+            let mut counts = [[0; 2]; 2];
+            for Rendered { fold, features, pairs, .. } in
+                families.iter().filter(|family| family.kind == kind && !family.is_compact)
+            {
+                let entries = entries(features);
+                for &([query, reference], is_same) in pairs {
+                    let [all, verified] = &mut counts[usize::from(is_same)];
+                    *all += 1;
+                    *verified += u32::from(
+                        self.0[*fold].verify_pair(&entries[query], &entries[reference])?.is_verified(),
+                    );
+                }
+            }
+            let [different, same] = counts.map(|[all, verified]| match all {
+                0 => "|".into(),
+                _ => format!("{all} | {:.1} %", 100.0 * f64::from(verified) / f64::from(all)),
+            });
+            println!("| {kind:?} | {different} | {same} |");
+        }
+        Ok(())
+    }
+}
+
+/// How often held-out pairs are the same, by their weight in the loss, beside the probability that the decision gave them.
+pub fn print_calibration(observer: Observer, decisions: &[Arc<Decision>], examples: &[Example]) {
+    const EDGES: [f32; 5] = [0.03, 0.2, 0.5, 0.8, 0.97];
+    let predict = |example: &Example| {
+        let decision = decisions.get(example.held_out.trailing_zeros() as usize)?;
+        let all = example.observations.iter().map(|observation| observer.log_odds(decision, observation));
+        Some(1.0 / (1.0 + (-all.fold(f32::MIN, f32::max)).exp()))
+    };
+    let mut bins = [[0.0; 3]; EDGES.len() + 1];
+    for (example, probability) in examples.iter().zip(examples.par_iter().map(predict).collect::<Vec<_>>()) {
+        let Some(probability) = probability else { continue };
+        let bin = &mut bins[EDGES.partition_point(|&edge| edge < probability)];
+        let terms = [1.0, probability, f32::from(u8::from(example.is_same))];
+        bin.iter_mut().zip(terms).for_each(|(sum, term)| *sum += f64::from(example.weight * term));
+    }
+    println!("\n| mean probability | share that is the same |\n|---|---|");
+    for [weight, predicted, same] in bins {
+        println!("| {:.3} | {:.3} |", predicted / weight, same / weight);
+    }
+}

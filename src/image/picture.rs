@@ -1,0 +1,149 @@
+//! The small picture that features carry, so that two images can be compared once they are aligned.
+
+use super::crop::Crop;
+use crate::error::Result;
+
+/// Each side of a picture's luma has at least so many pixels, which holds a compared patch at half the size too.
+pub(crate) const MIN_PICTURE_SIDE: usize = 24;
+/// A chroma pixel is the mean of so many samples across and down.
+const SAMPLES: usize = 3;
+/// Levels added to each channel, so that the noise of dark pixels makes no colour.
+const DARK_LEVELS: f32 = 12.0;
+/// The stored value of grey, and what a chromaticity of 1 adds to it.
+pub(crate) const NEUTRAL_CHROMA: f32 = 128.0;
+/// An image whose chroma is nowhere further from neutral is grey.
+const GREY_TOLERANCE: u8 = 1;
+/// What see-through pixels show unless black or white sets the artwork off better.
+pub(super) const MID_GREY: u8 = 128;
+/// Artwork that differs from its background by so many levels gains nothing by more.
+const AMPLE_CONTRAST: u8 = 64;
+
+/// Packed rows of one channel.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Plane {
+    pub pixels: Vec<u8>,
+    pub size: [usize; 2],
+}
+
+impl Plane {
+    /// The means of 2 × 2 pixels. An odd last row or column is left out.
+    #[inline(always)]
+    fn halved(&self) -> Self {
+        let size @ [width, height] = self.size.map(|side| side / 2);
+        let mut pixels = vec![0; width * height];
+        for (row, rows) in pixels.chunks_exact_mut(width).zip(self.pixels.chunks_exact(2 * self.size[0])) {
+            let (above, below) = rows.split_at(self.size[0]);
+            for (pixel, (&[a, b], &[c, d])) in
+                row.iter_mut().zip(above.as_chunks().0.iter().zip(below.as_chunks().0))
+            {
+                *pixel = ((u16::from(a) + u16::from(b) + u16::from(c) + u16::from(d) + 2) / 4) as u8;
+            }
+        }
+        Self { pixels, size }
+    }
+}
+
+/// What a picture has beside its luma, in planes of half the width and height.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Tints {
+    /// (R − G) / (R + G) and (B − G) / (B + G), to which a change of white balance adds about a constant and a change
+    /// of brightness nothing. A grey image has none.
+    pub chroma: Option<[Plane; 2]>,
+    /// Only an image with see-through parts has it.
+    pub opacity: Option<Plane>,
+}
+
+/// It covers the same part of the caller's image as its features.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Picture {
+    pub luma: Plane,
+    pub tints: Tints,
+}
+
+impl Picture {
+    /// An even width and height of about this area, in the proportions of an image.
+    pub fn size_for(pixels: f64, [width, height]: [usize; 2]) -> [usize; 2] {
+        let scale = (pixels / (width * height) as f64).sqrt();
+        [width, height].map(|side| (2 * (side as f64 * scale / 2.0).round() as usize).max(MIN_PICTURE_SIDE))
+    }
+
+    /// The luma, and then the planes of the tints.
+    pub fn planes(&self) -> impl Iterator<Item = &Plane> {
+        [&self.luma].into_iter().chain(self.tints.chroma.iter().flatten()).chain(&self.tints.opacity)
+    }
+
+    /// The picture at half the size, unless a plane would be too small to interpolate.
+    #[inline(always)]
+    pub fn halved(&self) -> Option<Self> {
+        if self.luma.size.iter().any(|&side| side < 8) {
+            return None;
+        }
+        let mut tints = Tints::default();
+        if let Some([red, blue]) = &self.tints.chroma {
+            tints.chroma = Some([red.halved(), blue.halved()]);
+        }
+        tints.opacity = self.tints.opacity.as_ref().map(Plane::halved);
+        Some(Self { luma: self.luma.halved(), tints })
+    }
+}
+
+impl Tints {
+    /// The tints of an image at this upright size, and the shade on which its see-through parts show best.
+    pub(super) fn of(crop: &Crop, size: [usize; 2]) -> Result<(Self, u8)> {
+        if crop.pixels.is_grey() {
+            return Ok((Self::default(), MID_GREY));
+        }
+        let stored @ [width, height] = crop.orientation.axes(size);
+        let [columns, rows] = [0, 1].map(|axis| {
+            let (count, side) = ((SAMPLES * stored[axis]) as u64, crop.size()[axis] as u64);
+            // The same pixels of the upright image are sampled, however it is stored.
+            let is_flipped = crop.orientation.axes(crop.orientation.flip)[axis];
+            let place = |index: u64| (2 * index + 1) * side / (2 * count);
+            (0..count).map(|index| if is_flipped { side - 1 - place(count - 1 - index) } else { place(index) } as usize).collect::<Vec<_>>()
+        });
+        let mut planes = [(); 3].map(|()| Vec::with_capacity(width * height));
+        let mut contrasts = [(MID_GREY, 0u64), (0, 0), (u8::MAX, 0)];
+        let mut samples = vec![[0; 4]; columns.len()];
+        for rows in rows.chunks(SAMPLES) {
+            // Red, green and blue times the opacity, and the opacity.
+            let mut sums = vec![[0u32; 4]; width];
+            for &row in rows {
+                crop.pixels.read_rgba(row, &columns, crop.opacity, &mut samples);
+                for (sum, samples) in sums.iter_mut().zip(samples.as_chunks::<SAMPLES>().0) {
+                    for sample in samples {
+                        let [red, green, blue, opacity] = sample.map(u32::from);
+                        *sum = [
+                            sum[0] + red * opacity,
+                            sum[1] + green * opacity,
+                            sum[2] + blue * opacity,
+                            sum[3] + opacity,
+                        ];
+                    }
+                }
+            }
+            for [red, green, blue, opacity] in sums {
+                let dark = DARK_LEVELS * opacity.max(1) as f32;
+                for (plane, channel) in planes.iter_mut().zip([red, blue]) {
+                    let chromaticity =
+                        (channel as f32 - green as f32) / ((channel + green) as f32 + 2.0 * dark);
+                    plane.push((NEUTRAL_CHROMA * (1.0 + chromaticity) + 0.5) as u8);
+                }
+                planes[2].push((opacity / (SAMPLES * SAMPLES) as u32) as u8);
+                let brightness = ((red + 2 * green + blue) / (4 * opacity.max(1))) as u8;
+                for (shade, contrast) in &mut contrasts {
+                    *contrast +=
+                        u64::from(u32::from(brightness.abs_diff(*shade).min(AMPLE_CONTRAST)) * opacity);
+                }
+            }
+        }
+        let has_colour =
+            planes[..2].iter().flatten().any(|value| value.abs_diff(NEUTRAL_CHROMA as u8) > GREY_TOLERANCE);
+        let is_see_through = planes[2].iter().any(|&opacity| opacity < u8::MAX / 2);
+        let [red, blue, opacity] =
+            planes.map(|pixels| crop.orientation.apply(pixels, stored).map(|pixels| Plane { pixels, size }));
+        let tints =
+            Self { chroma: has_colour.then_some([red?, blue?]), opacity: is_see_through.then_some(opacity?) };
+        let best = contrasts.into_iter().reduce(|best, other| if other.1 > best.1 { other } else { best });
+        Ok((tints, best.filter(|_| is_see_through).map_or(MID_GREY, |(shade, _)| shade)))
+    }
+}
