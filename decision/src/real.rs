@@ -31,12 +31,12 @@ impl Real {
         let classes =
             |gallery: &str, queries: &str| Set::of_classes(&data.join(gallery), &data.join(queries));
         let sets = [
-            ("smvs", classes("smvs/gallery", "smvs/query")?, [3.0, 5.0], 3),
+            ("smvs", classes("smvs/gallery", "smvs/query")?, [3.5, 5.5], 3),
             ("catalogue", classes("grocery/catalogue", "grocery/query")?, [2.0, 7.0], 0),
             ("grocery", classes("grocery/gallery", "grocery/query")?, [0.3, 0.13], 0),
-            ("night", Set::of_truth(&data.join("night"))?, [8.0, 2.0], 3),
+            ("night", Set::of_truth(&data.join("night"))?, [8.0, 2.6], 3),
             ("streets", Set::of_truth(&data.join("streets"))?, [3.0, 1.0], 3),
-            ("logos", Set::of_truth(&data.join("logos"))?, [4.0, 1.7], 3),
+            ("logos", Set::of_truth(&data.join("logos"))?, [4.0, 2.2], 3),
             ("wide", Set::of_truth(&data.join("wide"))?, [4.0, 2.0], 3),
             ("photos", Set::of_strangers(&data.join("photos"))?, [4.0, 0.0], 3),
         ];

@@ -38,7 +38,8 @@ pub struct Rendered {
 /// other answer need most.
 fn plan(kind: Kind) -> (u64, f32) {
     match kind {
-        Kind::ObjectAtTopEdge => (240, 4.0),
+        Kind::ObjectAtTopEdge => (240, 6.0),
+        Kind::OneDesignTwoColours | Kind::OneSeriesTwoCovers => (240, 1.3),
         Kind::Troubled(Trouble::Covered) | Kind::TwoPhotos | Kind::OneObjectTwoDesks => (240, 1.5),
         Kind::Troubled(Trouble::Grey) => (160, 1.0),
         _ if Kind::DIFFERENT.contains(&kind) => (240, 1.0),

@@ -258,9 +258,10 @@ fn on_desk(studio: &mut Studio, object: &RgbImage, mut desk: RgbImage, share: f3
     again(studio, &desk)
 }
 
-/// A banner in the top sixth of two scenes, at different places.
+/// A banner with a title in the top sixth of two scenes, at different places.
 fn at_top_edge(studio: &mut Studio) -> Vec<RgbImage> {
-    let banner = studio.artwork([560, 260]);
+    let mut banner = studio.artwork([560, 260]);
+    studio.pen(70.0, banner.get_pixel(280, 130).0).write(&mut banner, [20, 90], &studio.words(2));
     let banner = scaled(&banner, studio.number(0.36..0.46));
     let photos = [0.0..0.3, 0.6..1.0].map(|places| {
         let mut photo = studio.photo([960, 720]);

@@ -114,6 +114,9 @@ impl Features {
         let global = file.many::<f32>(global)?;
         let (family, codes) = match family {
             SIFT if dimensions == SIFT_DIMENSIONS => read_sift(&mut file, count)?,
+            _ if file.version >= 4 => {
+                return Err(file.corrupt("it has a picture, but no built-in descriptors"));
+            }
             FLOAT => {
                 let values = file.many(count * dimensions)?;
                 code(&file, &keypoints, Descriptors::Float { values: &values, dimensions }, &global)?

@@ -62,7 +62,7 @@ pub(crate) struct Verdict {
     pub inliers: usize,
 }
 
-/// The verifier of every profile: the DELF rule for a network's descriptors, and otherwise the frame-aware rule.
+/// The verifier of every profile: the DELF rule for a network's descriptors, and otherwise that of `frames.rs`.
 pub(crate) struct Geometric {
     pub cpu: Cpu,
     pub frames: VerifyOptions,

@@ -29,41 +29,19 @@ impl Variants {
 impl Config {
     /// The configuration that extracts for this one, and for all others that give the same.
     pub fn extraction(&self) -> Self {
-        let Self {
-            profile,
-            threads,
-            detail,
-            codebook,
-            head,
-            extract,
-            dense,
-            network,
-            onnx,
-            camera,
-            mut pooling,
-            ..
-        } = self.clone();
         // Any other than the default pools a transformer's patches, and not its class token.
-        if !pooling.is_default() {
-            pooling = PoolingOptions {
+        let pooling = match self.pooling.is_default() {
+            true => PoolingOptions::default(),
+            false => PoolingOptions {
                 methods: vec![Pooling::Spoc],
-                layers: pooling.layers,
+                layers: self.pooling.layers,
                 ..PoolingOptions::default()
-            };
-        }
-        Self {
-            threads,
-            detail,
-            codebook,
-            head,
-            extract,
-            dense,
-            network,
-            onnx,
-            camera,
-            pooling,
-            ..Self::of(profile)
-        }
+            },
+        };
+        let Self { threads, detail, codebook, head, extract, dense, network, onnx, camera, .. } =
+            self.clone();
+        let own = Self { threads, detail, codebook, head, camera, pooling, ..Self::of(self.profile) };
+        Self { extract, dense, network, onnx, ..own }
     }
 }
 

@@ -84,10 +84,10 @@ impl Buckets {
             for Run { feature, start, lanes } in self.runs(isa, gallery, transform, anchor) {
                 for place in lanes_of(lanes.into()).map(|lane| start as usize + lane) {
                     let own = self.indices[place];
-                    let [ours, theirs] = [(query, own), (gallery, feature)].map(|(view, index)| &view.features.codes.row(index.into())[..SIFT_DIMENSIONS]);
-                    let distance = ours.iter().zip(theirs).map(|(&a, &b)| (i32::from(a) - i32::from(b)).pow(2)).sum::<i32>() as f32 / 2.0;
+                    let distance = distance(query.features.codes.row(own.into()), gallery.features.codes.row(feature.into()));
+                    let to = gallery.point(&gallery.features.keypoints[usize::from(feature)]);
                     let repeat = Repeat {
-                        pair: Pair::of([self.columns[0][place], self.columns[1][place]], gallery.point(&gallery.features.keypoints[usize::from(feature)])),
+                        pair: Pair::of([self.columns[0][place], self.columns[1][place]], to),
                         excess: (distance + NOISE_DISTANCE) / (f32::from(nearest.least_distance(own)) + NOISE_DISTANCE),
                     };
                     match repeats.last_mut().filter(|_| last == Some(feature)) {
@@ -123,8 +123,9 @@ impl Buckets {
                     let column = |column: usize| {
                         f32x16::from_slice(isa, &self.columns[column][start as usize..][..LANES])
                     };
-                    let (across, down, turned) =
-                        (column(0) - x, column(1) - y, ((column(3) - angle).abs() - TAU).abs());
+                    let (across, down) = (column(0) - x, column(1) - y);
+                    // The angles differ by up to one and a half turns.
+                    let turned = ((column(3) - angle).abs() - TAU).abs();
                     let fits = (across * across + down * down).simd_lt(radius * radius)
                         & turned.min((turned - TAU).abs()).simd_lt(MAX_TURN)
                         & column(2).simd_lt(scale * MAX_GROWTH)
@@ -142,6 +143,13 @@ impl Buckets {
         runs.truncate(count);
         runs
     }
+}
+
+/// Half the squared distance of two built-in descriptors, as a match has it.
+#[inline(always)]
+fn distance(a: &[i8], b: &[i8]) -> f32 {
+    let pairs = a[..SIFT_DIMENSIONS].iter().zip(&b[..SIFT_DIMENSIONS]);
+    pairs.map(|(&a, &b)| (i32::from(a) - i32::from(b)).pow(2)).sum::<i32>() as f32 / 2.0
 }
 
 /// The sorted keypoints, of the 16 from `start` on, that fit one of the gallery image's features.

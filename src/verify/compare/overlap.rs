@@ -8,7 +8,7 @@ use crate::image::Picture;
 use crate::simd::{Cpu, dispatch, whole};
 use crate::verify::putative::View;
 
-/// The grid of patches has about so many over the overlap's bounding box, unless they would be nearer than `MIN_STRIDE`.
+/// The grid has about so many patches over the overlap's bounding box, unless they would be nearer than `MIN_STRIDE`.
 const PATCHES: f32 = 176.0;
 const MIN_STRIDE: f32 = 3.0;
 /// The moving picture is halved while it has more than so many pixels for one of the fixed.
