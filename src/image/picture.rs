@@ -11,8 +11,12 @@ const SAMPLES: usize = 3;
 const DARK_LEVELS: f32 = 12.0;
 /// The stored value of grey, and what a chromaticity of 1 adds to it.
 pub(crate) const NEUTRAL_CHROMA: f32 = 128.0;
-/// An image whose chroma is nowhere further from neutral is grey.
-const GREY_TOLERANCE: u8 = 1;
+/// An image is grey, though it may be tinted as a sepia print or an infrared frame is, if its chroma is this near to neutral and
+/// varies this little.
+const MAX_TINT: f32 = 24.0;
+const MAX_GREY_DEVIATION: f32 = 2.5;
+/// So is one whose brightness spans fewer levels than the first of these and stays above the second, since haze washes colours out.
+const HAZE_LEVELS: [u8; 2] = [32, 96];
 /// What see-through pixels show unless black or white sets the artwork off better.
 pub(super) const MID_GREY: u8 = 128;
 /// Artwork that differs from its background by so many levels gains nothing by more.
@@ -103,6 +107,7 @@ impl Tints {
         });
         let mut planes = [(); 3].map(|()| Vec::with_capacity(width * height));
         let mut contrasts = [(MID_GREY, 0u64), (0, 0), (u8::MAX, 0)];
+        let (mut darkest, mut brightest) = (u8::MAX, 0);
         let mut samples = vec![[0; 4]; columns.len()];
         for rows in rows.chunks(SAMPLES) {
             // Red, green and blue times the opacity, and the opacity.
@@ -130,14 +135,15 @@ impl Tints {
                 }
                 planes[2].push((opacity / (SAMPLES * SAMPLES) as u32) as u8);
                 let brightness = ((red + 2 * green + blue) / (4 * opacity.max(1))) as u8;
+                (darkest, brightest) = (darkest.min(brightness), brightest.max(brightness));
                 for (shade, contrast) in &mut contrasts {
                     *contrast +=
                         u64::from(u32::from(brightness.abs_diff(*shade).min(AMPLE_CONTRAST)) * opacity);
                 }
             }
         }
-        let has_colour =
-            planes[..2].iter().flatten().any(|value| value.abs_diff(NEUTRAL_CHROMA as u8) > GREY_TOLERANCE);
+        let is_hazy = brightest - darkest < HAZE_LEVELS[0] && darkest > HAZE_LEVELS[1];
+        let has_colour = !is_hazy && !is_monochrome(&planes[..2]);
         let is_see_through = planes[2].iter().any(|&opacity| opacity < u8::MAX / 2);
         let [red, blue, opacity] =
             planes.map(|pixels| crop.orientation.apply(pixels, stored).map(|pixels| Plane { pixels, size }));
@@ -146,4 +152,16 @@ impl Tints {
         let best = contrasts.into_iter().reduce(|best, other| if other.1 > best.1 { other } else { best });
         Ok((tints, best.filter(|_| is_see_through).map_or(MID_GREY, |(shade, _)| shade)))
     }
+}
+
+fn is_monochrome(chroma: &[Vec<u8>]) -> bool {
+    let mut variance = 0.0;
+    let is_faint = chroma.iter().all(|plane| {
+        let mean_of = |power: u32| {
+            plane.iter().map(|&value| u64::from(value).pow(power)).sum::<u64>() as f64 / plane.len() as f64
+        };
+        variance += (mean_of(2) - mean_of(1).powi(2)) as f32;
+        (mean_of(1) as f32 - NEUTRAL_CHROMA).abs() <= MAX_TINT
+    });
+    is_faint && variance <= MAX_GREY_DEVIATION.powi(2)
 }

@@ -18,6 +18,9 @@ const ONE_WAY_TURNS: usize = 3;
 const CLOSE_DISTANCE: i16 = 1200;
 /// An object may repeat if at least so many features, and two thirds of those with a close neighbour, lose it to a rival.
 const MIN_LOST_MATCHES: usize = 48;
+/// Where things repeat, few matches are mutual. A transform of less weight then shows too little of what the images share, as
+/// when it fits one tile of a watermark.
+const MIN_WEIGHT_AMID_REPEATS: f32 = 12.0;
 /// One-way matches are many, so their ratio is lower by this factor.
 const ONE_WAY_STRICTNESS: f32 = 0.9;
 
@@ -85,7 +88,13 @@ pub(super) fn each<'a>(
     options: &VerifyOptions,
     visit: &mut dyn FnMut(&Alignment<'a, '_>) -> ControlFlow<()>,
 ) {
-    if peel(mutual, options, 0..MUTUAL_TURNS, visit).is_continue() && may_repeat(nearest, mutual) {
+    let may_repeat = may_repeat(nearest, mutual);
+    let mut visit_mutual =
+        |alignment: &Alignment<'a, '_>| match may_repeat && alignment.weight < MIN_WEIGHT_AMID_REPEATS {
+            true => ControlFlow::Continue(()),
+            false => visit(alignment),
+        };
+    if peel(mutual, options, 0..MUTUAL_TURNS, &mut visit_mutual).is_continue() && may_repeat {
         let putative = one_way(nearest, mutual, options.ratio as f32 * ONE_WAY_STRICTNESS);
         _ = peel(&putative, options, MUTUAL_TURNS..MUTUAL_TURNS + ONE_WAY_TURNS, visit);
     }

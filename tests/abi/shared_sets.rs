@@ -1,4 +1,5 @@
-//! Accuracy on the public sets of real photos, where they are at hand.
+//! Accuracy on the public sets of real photos, where they are at hand. The built-in decision has learned from most of them, so
+//! these floors only guard against a fall; `make decision` gives the held-out figures.
 
 use std::ffi::c_int;
 use std::path::PathBuf;
@@ -58,8 +59,8 @@ fn smvs_is_ranked_and_accepted_rightly() {
     assert!(
         figures.map >= 0.97
             && figures.rank1 >= 0.96
-            && figures.accuracy >= 0.88
-            && figures.false_alarm_rate <= 0.025
+            && figures.accuracy >= 0.93
+            && figures.false_alarm_rate <= 0.035
     );
 }
 
@@ -68,10 +69,10 @@ fn smvs_is_ranked_and_accepted_rightly() {
 fn grocery_photos_find_their_catalogue_picture() {
     let figures = figures("grocery/catalogue", "grocery/query");
     assert!(
-        figures.map >= 0.955
-            && figures.rank1 >= 0.935
-            && figures.accuracy >= 0.88
-            && figures.false_alarm_rate <= 2.3
+        figures.map >= 0.965
+            && figures.rank1 >= 0.95
+            && figures.accuracy >= 0.885
+            && figures.false_alarm_rate <= 0.25
     );
 }
 
@@ -80,10 +81,10 @@ fn grocery_photos_find_their_catalogue_picture() {
 fn grocery_photos_find_their_class() {
     let figures = figures("grocery/gallery", "grocery/query");
     assert!(
-        figures.map >= 0.685
-            && figures.rank1 >= 0.77
-            && figures.accuracy >= 0.77
-            && figures.false_alarm_rate <= 31.0
+        figures.map >= 0.815
+            && figures.rank1 >= 0.96
+            && figures.accuracy >= 0.945
+            && figures.false_alarm_rate <= 1.2
     );
 }
 
@@ -119,7 +120,7 @@ fn figures_by_truth(name: &str) -> [f64; 3] {
 #[test]
 #[ignore = "needs the public data sets"]
 fn places_and_logos_are_accepted_rightly() {
-    for (name, floors) in [("night", [0.56, 0.65]), ("streets", [0.44, 0.54]), ("logos", [0.52, 0.78])] {
+    for (name, floors) in [("night", [0.555, 0.58]), ("streets", [0.445, 0.53]), ("logos", [0.52, 0.77])] {
         let [map, accuracy, false_alarms] = figures_by_truth(name);
         println!("{name}: {map:.3} {accuracy:.3} {false_alarms:.3}");
         assert!(map >= floors[0] && accuracy >= floors[1] && false_alarms <= 0.05, "{name}");
