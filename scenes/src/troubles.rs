@@ -121,6 +121,7 @@ impl Studio<'_> {
         let factors = if self.chance(0.7) { [squeeze, 1.0] } else { [1.0, squeeze] };
         let size = [0, 1].map(|axis| (([width, height][axis] as f32 * scale * factors[axis]) as u32).max(8));
         let object = imageops::resize(&object, size[0], size[1], FilterType::Triangle);
+        #[expect(clippy::approx_constant, reason = "about half a turn will do")]
         let turn = if self.chance(0.15) { 3.14 } else { self.one_of(&[0.04, 0.15, 0.4]) };
         let tilt = size.map(|side| self.number(-0.25..0.25) / side as f32);
         let centre = [0, 1].map(|axis| {

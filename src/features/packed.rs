@@ -58,7 +58,7 @@ mod tests {
                 x: x + rng.random_range(0.0..width - 1.0),
                 y: y + rng.random_range(0.0..height - 1.0),
                 scale: rng.random_range(0.4..900.0),
-                angle: rng.random_range(-3.14..3.12),
+                angle: rng.random_range(-3.1..3.1),
             };
             let rounded = keypoint.rounded(extent);
             assert_eq!(rounded.rounded(extent), rounded);

@@ -81,7 +81,9 @@ impl Ellipse {
     #[inline(always)]
     pub fn nearness(&self, point: [f32; 2]) -> f32 {
         let (distance, unit) = self.squared_distance(point);
-        (4.0 * unit / (4.0 * unit + distance)).max(0.0).min(1.0)
+        // An ellipse without an area gives NaN, which is taken for far away.
+        let nearness = 4.0 * unit / (4.0 * unit + distance);
+        if nearness > 0.0 { nearness.min(1.0) } else { 0.0 }
     }
 
     /// The squared Mahalanobis distance, as a numerator and a denominator.
