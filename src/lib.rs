@@ -1,4 +1,4 @@
-//! Finds the gallery images that show the same object or place as a query, and proves it by geometry.
+//! Finds the gallery images that show the same object or place as a query, and proves it.
 //!
 //! An [`Engine`] ranks a gallery that a call passes, and verifies single pairs. Each image is an [`Entry`]: a path, encoded
 //! bytes, pixels, or [`Features`] that were extracted before.

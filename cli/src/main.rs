@@ -33,7 +33,7 @@ use clap::{Parser, Subcommand};
 
 use output::{Output, SomeFailed};
 
-/// Finds the gallery images that show the same object or place as a query, and proves it by geometry.
+/// Finds the gallery images that show the same object or place as a query, and proves it.
 #[derive(Parser)]
 #[command(name = "hz", version)]
 #[command(after_help = "Example:\n  hz enroll photos.hz photos/\n  hz search photos.hz query.jpg\n\n\

@@ -1,4 +1,4 @@
-"""Finds the gallery images that show the same object or place as a query, and proves it by geometry.
+"""Finds the gallery images that show the same object or place as a query, and proves it.
 
 docs/python.md is the manual.
 """

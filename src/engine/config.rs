@@ -12,7 +12,7 @@ use crate::error::{Result, check_range, ensure, error};
 use crate::extract::{DenseOptions, NetworkOptions, OnnxOptions, SiftOptions};
 use crate::image::{CameraOptions, Detail, PixelFormat};
 use crate::runtime::files::load;
-use crate::verify::{DelfOptions, VerifyOptions};
+use crate::verify::{DelfOptions, Same, VerifyOptions};
 
 const MAX_THREADS: usize = 1024;
 
@@ -180,12 +180,21 @@ impl Config {
         let keys = Overrides(brought).then(overrides);
         let given: Self = keys.0.clone().try_into().map_err(invalid)?;
         let mut defaults = Self::of(given.profile);
-        defaults.extend_shortlist &= !keys.sets("shortlist");
+        defaults.follow(keys.sets("shortlist"), given.verify.same);
         // An export that gives boxes has its own pyramid.
         if given.onnx.boxes.is_some() {
             defaults.network.scales = vec![1.0];
         }
         Overrides(Table::try_from(&defaults).map_err(invalid)?).then(keys).0.try_into().map_err(invalid)
+    }
+
+    /// Changes the defaults that depend on other keys.
+    fn follow(&mut self, shortlist_is_set: bool, same: Same) {
+        self.extend_shortlist &= !shortlist_is_set;
+        // An overlay is a shared part too.
+        if same == Same::Part {
+            self.verify.overlay_band = 0.0;
+        }
     }
 
     /// Every key with its value.
@@ -232,7 +241,7 @@ impl Config {
 impl From<&Config> for Overrides {
     fn from(config: &Config) -> Self {
         let mut defaults = Config { profile: Profile::default(), ..Config::of(config.profile) };
-        defaults.extend_shortlist &= config.shortlist == defaults.shortlist;
+        defaults.follow(config.shortlist != defaults.shortlist, config.verify.same);
         let [config, defaults] = [config, &defaults].map(|own| Table::try_from(own).unwrap_or_default());
         Self(config).beyond(&defaults)
     }

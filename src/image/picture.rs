@@ -98,13 +98,9 @@ impl Tints {
             return Ok((Self::default(), MID_GREY));
         }
         let stored @ [width, height] = crop.orientation.axes(size);
-        let [columns, rows] = [0, 1].map(|axis| {
-            let (count, side) = ((SAMPLES * stored[axis]) as u64, crop.size()[axis] as u64);
-            // The same pixels of the upright image are sampled, however it is stored.
-            let is_flipped = crop.orientation.axes(crop.orientation.flip)[axis];
-            let place = |index: u64| (2 * index + 1) * side / (2 * count);
-            (0..count).map(|index| if is_flipped { side - 1 - place(count - 1 - index) } else { place(index) } as usize).collect::<Vec<_>>()
-        });
+        let flips = crop.orientation.axes(crop.orientation.flip);
+        let [columns, rows] =
+            [0, 1].map(|axis| sampled(SAMPLES * stored[axis], crop.size()[axis], flips[axis]));
         let mut planes = [(); 3].map(|()| Vec::with_capacity(width * height));
         let mut contrasts = [(MID_GREY, 0u64), (0, 0), (u8::MAX, 0)];
         let (mut darkest, mut brightest) = (u8::MAX, 0);
@@ -152,6 +148,12 @@ impl Tints {
         let best = contrasts.into_iter().reduce(|best, other| if other.1 > best.1 { other } else { best });
         Ok((tints, best.filter(|_| is_see_through).map_or(MID_GREY, |(shade, _)| shade)))
     }
+}
+
+/// So many evenly spaced pixels along a stored side. They are the same pixels of the upright image, however that is stored.
+fn sampled(count: usize, side: usize, is_flipped: bool) -> Vec<usize> {
+    let places = (0..count as u64).map(|index| ((2 * index + 1) * side as u64 / (2 * count as u64)) as usize);
+    if is_flipped { places.rev().map(|place| side - 1 - place).collect() } else { places.collect() }
 }
 
 fn is_monochrome(chroma: &[Vec<u8>]) -> bool {

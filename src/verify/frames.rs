@@ -71,7 +71,9 @@ impl QueryVerifier for FrameRule<'_> {
         } else {
             Refusal::NoTransform
         };
-        let Some(Judgement { finding, comparison, .. }) = judgement.filter(Judgement::has_model) else {
+        let Some(Judgement { finding, comparison, evidence: unscaled, .. }) =
+            judgement.filter(Judgement::has_model)
+        else {
             return Ok(PairReport {
                 matches: indices(&putative.matches),
                 evidence,
@@ -88,7 +90,10 @@ impl QueryVerifier for FrameRule<'_> {
         );
         if let Some(comparison) = comparison {
             report.differences = comparison.differences(putative.views);
-            report.refusal = report.refusal.map(|_| Refusal::of(finding.weight, &report.differences));
+            // A pair that only a raised `min_evidence` refuses has too little, whatever differs.
+            if unscaled < USUAL_EVIDENCE {
+                report.refusal = report.refusal.map(|_| Refusal::of(finding.weight, &report.differences));
+            }
         }
         Ok(report)
     }

@@ -81,6 +81,8 @@ fn a_refused_pair_says_why_and_where_it_differs() {
 
     let refusal = |image| handle.pair(&Entry::rgb(&image), &ours).refusal;
     assert_eq!(refusal(RgbImage::new(640, 480)).as_deref(), Some("no transform fits the matches"));
+    let strict = Handle::new("verify.min_evidence = 9000").pair(&Entry::rgb(&photo_of(1)), &ours);
+    assert_eq!(strict.refusal.as_deref(), Some("the inliers prove too little"));
     let itself = handle.pair(&ours, &ours);
     assert!(itself.refusal.is_none() && itself.differences.is_empty());
 }
