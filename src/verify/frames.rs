@@ -142,14 +142,21 @@ impl<'a> FrameRule<'a> {
                 }
             });
             let evidence = evidence_of(log_odds, alignment.weight);
-            if best.as_ref().is_none_or(|best| evidence > best.evidence) {
-                best = Some(Judgement {
+            let highest = best.as_ref().map_or(evidence, |best| best.evidence.max(evidence));
+            // A refusal is explained by the weightiest alignment, though a slighter one may be less surely wrong.
+            let is_better = |best: &Judgement| match self.options.relative(highest) >= 1.0 {
+                true => evidence > best.evidence,
+                false => alignment.weight > best.finding.weight,
+            };
+            best = Some(match best.take().filter(|best| !is_better(best)) {
+                Some(best) => Judgement { evidence: highest, ..best },
+                None => Judgement {
                     finding: alignment.finding(),
-                    evidence,
+                    evidence: highest,
                     comparison,
                     is_mirrored: false,
-                });
-            }
+                },
+            });
             if evidence >= USUAL_EVIDENCE { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
         let search = |putative: &Putative| Some(Alignment::best(putative, self.options, 0)?.finding());

@@ -165,6 +165,9 @@ fn sample_cases_get_their_verdict() {
             wrong.extend(children(kind).chunks(2).filter(is_wrong).map(|pair| pair[0].clone()));
         }
     }
+    let flavours = children(&shared("cases/different/one-design-two-colours"));
+    let refused = Handle::new("").pair(&Entry::path(&flavours[0]), &Entry::path(&flavours[1]));
+    assert!(refused.points.len() > 100 && refused.refusal.unwrap().contains("share a part"));
     // That one is a plain cube, which has too few features.
     assert_eq!(wrong, [shared("cases/same/dim-and-noisy/0-a.jpg")]);
 }
