@@ -1,5 +1,6 @@
 //! The engines that extract features and shortlist them.
 
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -7,6 +8,8 @@ use anyhow::{Context, Result};
 use hz_rerank::image::{Detail, Image, Region, Source};
 use hz_rerank::learning::Observer;
 use hz_rerank::{Config, Engine, Entry, Features, Profile};
+use image::codecs::jpeg::JpegEncoder;
+use image::{DynamicImage, ImageFormat};
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
@@ -50,6 +53,16 @@ pub fn extract(engine: &Engine, paths: &[PathBuf], seed: Option<u64>) -> Result<
         Ok(engine.extract(&Entry::Image(image))?)
     };
     paths.par_iter().enumerate().map(features).collect()
+}
+
+/// The features of a rendered image, from the file that a user would have.
+pub fn extract_rendered(engine: &Engine, image: &DynamicImage, quality: u8) -> Result<Arc<Features>> {
+    let mut file = Cursor::new(Vec::new());
+    match image.has_alpha() {
+        true => image.write_to(&mut file, ImageFormat::Png)?,
+        false => image.write_with_encoder(JpegEncoder::new_with_quality(&mut file, quality))?,
+    }
+    Ok(engine.extract(&Entry::Image(Source::Encoded(file.get_ref()).into()))?)
 }
 
 pub fn entries(features: &[Arc<Features>]) -> Vec<Entry<'static>> {

@@ -6,14 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::Result;
-use hz_rerank::image::Source;
-use hz_rerank::{Entry, Features};
+use hz_rerank::Features;
 use image::RgbImage;
 use rayon::prelude::*;
 use serde::Deserialize;
 
-use crate::engines::{Engines, extract};
-use crate::rendered::encoded;
+use crate::engines::{Engines, extract, extract_rendered};
 use crate::sets::{FOLDS, classes};
 use crate::train::Example;
 
@@ -58,9 +56,7 @@ impl Packs {
                 seed as u64,
                 &material[pack % FOLDS],
             );
-            let photo = engines
-                .builtin
-                .extract(&Entry::Image(Source::Encoded(&encoded(&photo.into(), 85)?).into()))?;
+            let photo = extract_rendered(&engines.builtin, &photo.into(), 85)?;
             let examples = self.features.iter().enumerate().filter_map(|(other, features)| {
                 let (is_same, held_out) = (other == pack, 1 << (pack % FOLDS) | 1 << (other % FOLDS));
                 Example::new(

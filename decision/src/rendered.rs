@@ -1,21 +1,18 @@
 //! Examples from rendered families, made of the photos of one fold each.
 
-use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hz_rerank::image::Source;
-use hz_rerank::{Engine, Entry, Features};
+use hz_rerank::{Engine, Features};
 use hz_scenes::{Kind, Trouble};
-use image::codecs::jpeg::JpegEncoder;
-use image::{DynamicImage, ImageFormat, RgbImage};
+use image::RgbImage;
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use rayon::prelude::*;
 
-use crate::engines::Engines;
+use crate::engines::{Engines, extract_rendered};
 use crate::sets::{FOLDS, children, classes};
 use crate::train::Example;
 
@@ -56,16 +53,13 @@ impl Rendered {
             let fold = seed as usize % FOLDS;
             let family = kind.render(seed, &material[fold]);
             let quality = 60 + (seed % 36) as u8;
-            let files =
-                family.0.iter().map(|shot| encoded(&shot.image, quality)).collect::<Result<Vec<_>>>()?;
             let under = |engine: &Engine, is_compact| {
-                let features =
-                    files.iter().map(|file| engine.extract(&Entry::Image(Source::Encoded(file).into())));
+                let features = family.0.iter().map(|shot| extract_rendered(engine, &shot.image, quality));
                 Ok(Self {
                     kind,
                     fold,
                     is_compact,
-                    features: features.collect::<Result<_, _>>()?,
+                    features: features.collect::<Result<_>>()?,
                     pairs: family.pairs(),
                 })
             };
@@ -102,14 +96,4 @@ pub fn material(data: &Path) -> Result<Vec<Vec<RgbImage>>> {
         paths.into_par_iter().map(|path| Ok(image::open(path)?.into_rgb8())).collect()
     };
     (0..FOLDS).map(of_fold).collect()
-}
-
-/// The file that a user would have.
-pub fn encoded(image: &DynamicImage, quality: u8) -> Result<Vec<u8>> {
-    let mut file = Cursor::new(Vec::new());
-    match image.has_alpha() {
-        true => image.write_to(&mut file, ImageFormat::Png)?,
-        false => image.write_with_encoder(JpegEncoder::new_with_quality(&mut file, quality))?,
-    }
-    Ok(file.into_inner())
 }

@@ -78,8 +78,9 @@ impl Folds {
     pub fn print_shelves(&self, packs: &Packs) -> Result<()> {
         let (mut verified, mut listed) = ([0; 2], 0);
         for (photo, are_there) in &packs.shelves {
+            let photo = Entry::Features(self.0[0].extract(&Entry::Path(photo))?);
             for (index, (pack, &is_there)) in entries(&packs.features).iter().zip(are_there).enumerate() {
-                let report = self.0[index % FOLDS].verify_pair(&Entry::Path(photo), pack)?;
+                let report = self.0[index % FOLDS].verify_pair(&photo, pack)?;
                 verified[usize::from(is_there)] += u32::from(report.is_verified());
                 listed += u32::from(is_there);
             }

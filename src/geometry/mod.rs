@@ -13,5 +13,5 @@ pub(crate) use pairs::{Pair, Pairs, Tolerance};
 pub(crate) use ransac::plain_ransac;
 pub use ransac::{Fit, RansacOptions, fit};
 pub(crate) use search::{plausible_fit, polish, search_frames, search_points};
-pub(crate) use transform::Map;
 pub use transform::Transform;
+pub(crate) use transform::{Local, Map};

@@ -10,6 +10,8 @@ use super::{Model, Pair, Pairs, RansacOptions, Tolerance, Transform};
 /// How many of the best pairs propose a transform, and how many of those transforms are refined.
 const PROPOSALS: usize = 64;
 const REFINED: usize = 3;
+/// Fewer propose once so many of them would, on average, have been inliers of any transform that is better than the best so far.
+const EXPECTED_PROPOSALS: usize = 4;
 /// One keypoint's scale and angle are rough, so its transform is right only to within this.
 const PROPOSAL_PX: f32 = 40.0;
 /// The inlier threshold after each affine refit.
@@ -26,11 +28,15 @@ const HOMOGRAPHY_PAIRS: usize = 12;
 /// Transforms proposed by the first pairs, which are the best matches, each refined to its inliers.
 pub(crate) fn search_frames(pairs: &Pairs) -> Vec<(Transform, Vec<usize>)> {
     let loose = Tolerance::Framed(PROPOSAL_PX);
-    let proposals = pairs.all().iter().take(PROPOSALS).map(proposal).enumerate();
-    let seeds: Vec<_> = proposals
-        .map(|(index, transform)| (pairs.count_inliers(&transform, loose), index))
-        .filter(|&(support, _)| support >= 3)
-        .collect();
+    let (mut seeds, mut greatest) = (Vec::with_capacity(PROPOSALS), 0);
+    for (index, pair) in pairs.all().iter().take(PROPOSALS).enumerate() {
+        let support = pairs.count_inliers(&proposal(pair), loose);
+        seeds.extend((support >= 3).then_some((support, index)));
+        greatest = greatest.max(support);
+        if index * greatest >= EXPECTED_PROPOSALS * pairs.all().len() {
+            break;
+        }
+    }
 
     let mut found: Vec<(Transform, Vec<usize>)> = Vec::new();
     let mut most = 0;

@@ -1,5 +1,6 @@
 //! The transforms under which two pictures are worth comparing, in the order in which they are tried.
 
+use std::cell::LazyCell;
 use std::ops::{ControlFlow, Range};
 
 use super::distinct::{Occupancy, worth};
@@ -38,6 +39,7 @@ pub(super) struct Alignment<'a, 'p> {
     pub weight: f32,
     /// Its place in the order in which a pair's alignments are tried.
     pub turn: usize,
+    /// The option of that name.
     pub overlay_band: f32,
 }
 
@@ -88,13 +90,13 @@ pub(super) fn each<'a>(
     options: &VerifyOptions,
     visit: &mut dyn FnMut(&Alignment<'a, '_>) -> ControlFlow<()>,
 ) {
-    let may_repeat = may_repeat(nearest, mutual);
+    let may_repeat = LazyCell::new(|| may_repeat(nearest, mutual));
     let mut visit_mutual =
-        |alignment: &Alignment<'a, '_>| match may_repeat && alignment.weight < MIN_WEIGHT_AMID_REPEATS {
+        |alignment: &Alignment<'a, '_>| match alignment.weight < MIN_WEIGHT_AMID_REPEATS && *may_repeat {
             true => ControlFlow::Continue(()),
             false => visit(alignment),
         };
-    if peel(mutual, options, 0..MUTUAL_TURNS, &mut visit_mutual).is_continue() && may_repeat {
+    if peel(mutual, options, 0..MUTUAL_TURNS, &mut visit_mutual).is_continue() && *may_repeat {
         let putative = one_way(nearest, mutual, options.ratio as f32 * ONE_WAY_STRICTNESS);
         _ = peel(&putative, options, MUTUAL_TURNS..MUTUAL_TURNS + ONE_WAY_TURNS, visit);
     }

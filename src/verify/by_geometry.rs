@@ -57,7 +57,7 @@ fn search(putative: &Putative, options: &VerifyOptions) -> (Vec<Finding>, bool) 
 }
 
 /// The evidence of `inliers`, which index the matches and so come most distinct first.
-pub(super) fn weigh(putative: &Putative, inliers: &[usize], overlay_band: f32) -> f32 {
+fn weigh(putative: &Putative, inliers: &[usize], overlay_band: f32) -> f32 {
     let (mut from, mut to) = (Occupancy::EMPTY, Occupancy::EMPTY);
     let (mut central, mut overlaid) = (0.0, 0.0);
     let mut distinct = Vec::with_capacity(inliers.len());

@@ -7,8 +7,8 @@ use super::survey::Survey;
 use crate::geometry::Map;
 use crate::verify::alignments::Alignment;
 use crate::verify::distinct::Occupancy;
+use crate::verify::overlay;
 use crate::verify::putative::SIDE_PX;
-use crate::verify::{by_geometry, overlay};
 
 pub(super) fn of(survey: &Survey) -> [f32; CUES] {
     let mut cues = [0.0; CUES];
@@ -44,10 +44,10 @@ fn of_repeats(Survey { alignment, repeats, .. }: &Survey) -> [f32; 8] {
 }
 
 /// How many inliers there are, how distinct, and how well they fit.
-fn of_inliers(Survey { alignment, ellipses, .. }: &Survey) -> [f32; 16] {
+fn of_inliers(Survey { alignment, ellipses, local, .. }: &Survey) -> [f32; 15] {
     let Alignment { putative, ref inliers, ref distinct, weight, transform, turn, overlay_band, .. } =
         **alignment;
-    let (map, local) = (Map::new(transform), transform.local_at(ellipses[0].centre));
+    let map = Map::new(transform);
     let mut sums = [0.0; 5];
     for &index in inliers {
         let pair = &putative.pairs.all()[index];
@@ -68,7 +68,6 @@ fn of_inliers(Survey { alignment, ellipses, .. }: &Survey) -> [f32; 16] {
         squash(weight, 4.0),
         squash(weight, 16.0),
         squash(weight, 64.0),
-        squash(by_geometry::weigh(putative, inliers, overlay_band), 6.0),
         squash(count, 12.0),
         weight / distinct.len() as f32,
         distinct.len() as f32 / count,
@@ -85,8 +84,7 @@ fn of_inliers(Survey { alignment, ellipses, .. }: &Survey) -> [f32; 16] {
 }
 
 /// Where the inliers lie in each image, and how the transform moves them.
-fn of_pose(Survey { alignment, overlap, ellipses, roles, .. }: &Survey) -> [f32; 10] {
-    let local = alignment.transform.local_at(ellipses[0].centre);
+fn of_pose(Survey { alignment, overlap, ellipses, local, roles, .. }: &Survey) -> [f32; 10] {
     let [(reference, reference_spread), (scene, scene_spread)] = roles.map(|picture| {
         let side = picture ^ overlap.fixed_side;
         let centre =

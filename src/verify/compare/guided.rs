@@ -5,7 +5,7 @@ use std::f32::consts::TAU;
 
 use super::patches::LANES;
 use crate::features::SIFT_DIMENSIONS;
-use crate::geometry::{Map, Pair, Transform};
+use crate::geometry::{Local, Map, Pair, Transform};
 use crate::matching::Nearest;
 use crate::runtime::order::sorted_by;
 use crate::simd::{Isa, dispatch, f32x16, lanes_of, prelude::*, whole};
@@ -69,19 +69,19 @@ impl Buckets {
         Self { starts, columns, indices }
     }
 
-    /// `anchor` is a point of the query's view amid the transform's inliers.
+    /// `local` is what the transform does amid its inliers.
     pub fn repeats(
         &self,
         putative: &Putative,
         nearest: &Nearest,
         transform: Transform,
-        anchor: [f32; 2],
+        local: Local,
     ) -> Vec<Repeat> {
         let [query, gallery] = putative.views;
         let mut repeats: Vec<Repeat> = Vec::with_capacity(256);
         dispatch!(putative.cpu, isa => {
             let mut last = None;
-            for Run { feature, start, lanes } in self.runs(isa, gallery, transform, anchor) {
+            for Run { feature, start, lanes } in self.runs(isa, gallery, transform, local) {
                 for place in lanes_of(lanes.into()).map(|lane| start as usize + lane) {
                     let own = self.indices[place];
                     let distance = distance(query.features.codes.row(own.into()), gallery.features.codes.row(feature.into()));
@@ -103,9 +103,8 @@ impl Buckets {
 
     /// The query's keypoints that lie where each of the gallery image's should, with no branch on what is found.
     #[inline(always)]
-    fn runs<I: Isa>(&self, isa: I, gallery: View, transform: Transform, anchor: [f32; 2]) -> Vec<Run> {
+    fn runs<I: Isa>(&self, isa: I, gallery: View, transform: Transform, local: Local) -> Vec<Run> {
         let Some(back) = transform.inverse().map(Map::new) else { return Vec::new() };
-        let local = transform.local_at(anchor);
         let (growth, turn) = (local.growth, local.turn[1].atan2(local.turn[0]));
         let (radius, bright) = (RADIUS_PX / growth.max(1.0), gallery.features.classes()[0].end);
         let keypoints = &gallery.features.keypoints;

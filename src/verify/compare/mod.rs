@@ -54,8 +54,9 @@ impl Comparer {
             return None;
         }
         let ellipses = Moments::of(distinct).ellipses();
+        let local = alignment.transform.local_at(ellipses[0].centre);
         let buckets = self.0.get_or_init(|| Buckets::new(putative.views[0]));
-        let repeats = buckets.repeats(putative, nearest, alignment.transform, ellipses[0].centre);
+        let repeats = buckets.repeats(putative, nearest, alignment.transform, local);
         let refitted = (inliers.len() < AMPLE_INLIERS).then(|| {
             let guided = repeats.iter().filter(|repeat| repeat.is_match()).map(|repeat| repeat.pair);
             geometry::plausible_fit(
@@ -69,7 +70,7 @@ impl Comparer {
             ellipses[0].centre,
         )?;
         let [fine, coarse] = overlap.grids(putative.cpu)?;
-        let survey = Survey::new(alignment, &overlap, ellipses, &repeats, &fine);
+        let survey = Survey::new(alignment, &overlap, ellipses, local, &repeats, &fine);
         let mut blocks = Vec::with_capacity(fine.compared.len() + coarse.compared.len());
         inputs::append(&survey, &fine, Input::IsFine, &mut blocks);
         inputs::append(&survey, &coarse, Input::IsCoarse, &mut blocks);

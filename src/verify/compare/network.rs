@@ -49,7 +49,7 @@ pub const PATCH_HIDDEN: usize = 24;
 pub const PATCH_OUTPUTS: usize = 16;
 /// Means over the fine patches, over those near the inliers, and over the coarse ones.
 pub const MEANS: usize = 3;
-pub const CUES: usize = 43;
+pub const CUES: usize = 42;
 /// The means, the greatest outputs of a fine patch, and the cues.
 pub const POOLED: usize = (MEANS + 1) * PATCH_OUTPUTS + CUES;
 pub const HIDDEN: usize = 32;

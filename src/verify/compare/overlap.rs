@@ -9,7 +9,7 @@ use crate::simd::{Cpu, dispatch, whole};
 use crate::verify::putative::View;
 
 /// The grid has about so many patches over the overlap's bounding box, unless they would be nearer than `MIN_STRIDE`.
-const PATCHES: f32 = 176.0;
+const PATCHES: f32 = 140.0;
 const MIN_STRIDE: f32 = 3.0;
 /// The moving picture is halved while it has more than so many pixels for one of the fixed.
 const MAX_AREA_RATIO: f32 = 2.25;

@@ -7,7 +7,7 @@ use super::guided::Repeat;
 use super::measures::squash;
 use super::overlap::{Grid, Overlap};
 use super::patches::LANES;
-use crate::geometry::{Ellipse, Pair};
+use crate::geometry::{Ellipse, Local, Pair};
 use crate::simd::dispatch;
 use crate::verify::alignments::Alignment;
 
@@ -31,6 +31,8 @@ pub(super) struct Survey<'a> {
     pub overlap: &'a Overlap<'a>,
     /// The inliers' in the query's view and in the gallery image's.
     pub ellipses: [Ellipse; 2],
+    /// What the transform does amid them.
+    pub local: Local,
     pub repeats: &'a [Repeat],
     /// Which picture is the reference, and which the scene.
     pub roles: [usize; 2],
@@ -46,6 +48,7 @@ impl<'a> Survey<'a> {
         alignment: &'a Alignment,
         overlap: &'a Overlap,
         ellipses: [Ellipse; 2],
+        local: Local,
         repeats: &'a [Repeat],
         fine: &Grid,
     ) -> Self {
@@ -65,6 +68,7 @@ impl<'a> Survey<'a> {
             alignment,
             overlap,
             ellipses,
+            local,
             repeats,
             roles: [reference, 1 - reference],
             shares,
