@@ -7,8 +7,8 @@ use half::f16;
 use super::network::{Network, Observation};
 use crate::simd::Cpu;
 
-pub const NETWORKS: usize = 3;
-/// Where the first network's log-odds are further from 0 than this, the others are not asked.
+pub const NETWORKS: usize = 6;
+/// Once the sum of the networks' log-odds is further from 0 than this, the others are not asked.
 const PLAIN_LOG_ODDS: f32 = 5.0;
 /// Weak alignments of unrelated images are far more varied than those that the networks have learned from, so their log-odds are
 /// lowered: by this at no weight, and by half of it at `CAUTION_WEIGHT`.
@@ -41,10 +41,13 @@ impl Decision {
     /// The log-odds that the pair shows one object.
     pub(crate) fn log_odds(&self, cpu: Cpu, observation: &Observation) -> f32 {
         let caution = CAUTION / (1.0 + (observation.weight / CAUTION_WEIGHT).powi(2));
-        let ask = |network: &Network| network.run(cpu, observation, &mut |_| ()).log_odds - caution;
-        match ask(&self.0[0]) {
-            first if first.abs() > PLAIN_LOG_ODDS => first,
-            first => (first + self.0[1..].iter().map(ask).sum::<f32>()) / NETWORKS as f32,
+        let mut sum = 0.0;
+        for (asked, network) in (1u8..).zip(&self.0) {
+            sum += network.run(cpu, observation, &mut |_| ()).log_odds - caution;
+            if sum.abs() > PLAIN_LOG_ODDS {
+                return sum / f32::from(asked);
+            }
         }
+        sum / NETWORKS as f32
     }
 }
