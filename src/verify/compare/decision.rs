@@ -12,7 +12,7 @@ pub const NETWORKS: usize = 6;
 const PLAIN_LOG_ODDS: f32 = 5.0;
 /// Weak alignments of unrelated images are far more varied than those that the networks have learned from, so their log-odds are
 /// lowered: by this at no weight, and by half of it at `CAUTION_WEIGHT`.
-const CAUTION: f32 = 2.7;
+const CAUTION: f32 = 2.55;
 const CAUTION_WEIGHT: f32 = 4.5;
 
 #[derive(Debug, PartialEq)]
