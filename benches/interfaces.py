@@ -63,7 +63,7 @@ def firmware(data: Path) -> Iterator[Row]:
             gallery.add_all(list(map(str, photos[:images])), photos[:images])
             gallery.save(f"{folder}/export")
             frames = [
-                cv2.resize(peers.read_gray(path), size).tobytes() + bytes(size[0] * size[1] // 2)
+                cv2.resize(peers.read_gray(path), size).tobytes() + b"\x80" * (size[0] * size[1] // 2)
                 for path in load(data, "smvs").queries[:50]
             ]
             command = [f"{folder}/loop", f"{folder}/export", *map(str, size)]

@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import galleries
 import interfaces
 import neural
+import objects
 import peers
 import surface
 import toolbox
@@ -167,6 +168,9 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
             neural.delf,
             neural.network,
             neural.profiles,
+            objects.locate,
+            objects.track,
+            objects.pairs,
             toolbox.methods,
             toolbox.vectors,
             toolbox.pooling,

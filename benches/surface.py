@@ -68,6 +68,12 @@ def images(size: float, folder: Path, paths: list[Path]) -> Cases:
         stored.add("new", held[0])
         stored.remove(["new"])
 
+    def track() -> None:
+        tracker = hz.Tracker(memory)
+        for number in range(12):
+            tracker.update(frame, number / 25)
+        tracker.finish()
+
     def replace_and_search() -> None:
         memory.add(ids[0], held[0], "0", replace=True)
         memory.search(held[:1])
@@ -100,6 +106,10 @@ def images(size: float, folder: Path, paths: list[Path]) -> Cases:
             stored.features(ids[-1]),
             stored.handle(),
         ),
+        "Gallery.add with data": lambda: memory.add(ids[1], held[1], "0", data=bytes(1000), replace=True),
+        "Gallery.locate, by pixels": lambda: memory.locate(frame),
+        "Tracker, 12 frames by pixels": track,
+        "Gallery.pairs": memory.pairs,
         "Gallery.vacuum": stored.vacuum,
         "Gallery.save": lambda: stored.save(folder / "export"),
         "Gallery.to_bytes": memory.to_bytes,
@@ -186,10 +196,14 @@ def arrays(size: float, folder: Path) -> Cases:
 
 def commands(folder: Path, paths: list[Path]) -> Cases:
     gallery, queries, file = folder / "gallery", folder / "query", folder / "command.hz"
+    (folder / "clip.y4m").write_bytes(b"YUV4MPEG2 W640 H480 Cmono\n" + (b"FRAME\n" + picture(0).tobytes()) * 25)
     lines: list[list[object]] = [
         ["enroll", file, gallery],
         ["search", file, paths[0]],
         ["recognize", file, paths[0]],
+        ["locate", file, paths[0]],
+        ["track", file, folder / "clip.y4m"],
+        ["pairs", file],
         ["match", *paths[:2]],
         ["eval", file, queries],
         ["compare", gallery, queries, "--try=", "--try=summary.aggregation=vlad"],

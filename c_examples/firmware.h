@@ -33,17 +33,3 @@ static inline hz_gallery* load_export(const char* path) {
   check(hz_gallery_load(bytes, about.st_size, "threads = 1", &gallery));
   return gallery;
 }
-
-/* Prints the frame's number and, if something is recognised, its similarity and id. */
-static inline void report(const hz_gallery* gallery, const void* entry, long number) {
-  hz_hits* found = NULL;
-  const int status = hz_gallery_search(gallery, &entry, 1, 1, &found);
-  if (status != HZ_ERROR_INTERRUPTED) check(status);
-  if (status == HZ_OK && found->count > 0 && hz_is_verified(found->hits[0].similarity, found->hits[0].inliers)) {
-    printf("%ld %.6f %s\n", number, found->hits[0].similarity, found->hits[0].id);
-  } else {
-    printf("%ld %s\n", number, status == HZ_OK ? "nothing" : "late");
-  }
-  fflush(stdout);
-  hz_hits_free(found);
-}

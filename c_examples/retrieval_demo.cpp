@@ -42,7 +42,7 @@ bool may_be_image(const fs::path& file) {
   static const std::set<std::string> others = {".aae", ".checkpoint", ".codebook", ".csv", ".db",
                                                ".delg_global", ".html", ".hz", ".ini",
                                                ".json", ".log", ".md", ".mov", ".mp4", ".pdf",
-                                               ".toml", ".txt", ".xml", ".xmp", ".yaml", ".zip"};
+                                               ".toml", ".txt", ".xml", ".xmp", ".y4m", ".yaml", ".zip"};
   std::string extension = file.extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return !others.count(extension) && file.filename() != "LICENSE" && file.filename() != "README";

@@ -60,7 +60,7 @@ def seeds(command: str, scenes: Path, scratch: Path) -> dict[str, list[bytes]]:
     for index, (codebook, entries) in enumerate(kinds):
         keys = f"codebook = '{scratch / codebook}'\n" if codebook else ""
         gallery = hz.Gallery.open(scratch / f"{index}.hz", keys + small, create=True)
-        gallery.add_all(["a", "b"], entries[:2], ["label", None])
+        gallery.add_all(["a", "b"], entries[:2], ["label", None], data=[b"data", b""])
         rows = sqlite3.connect(scratch / f"{index}.hz").execute(
             "SELECT summary, file FROM summaries JOIN features USING (key)"
         )

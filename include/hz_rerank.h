@@ -141,6 +141,26 @@
  */
 #define HZ_LAYOUT_HWC 1
 
+/**
+ * The same bytes or, where the gallery does not know those, the same features.
+ */
+#define HZ_KIND_IDENTICAL 0
+
+/**
+ * One picture, which may be rescaled, recompressed or rotated.
+ */
+#define HZ_KIND_COPY 1
+
+/**
+ * b is a copy of a part of a.
+ */
+#define HZ_KIND_CROP 2
+
+/**
+ * Two pictures of one object or place.
+ */
+#define HZ_KIND_VIEW 3
+
 #define HZ_MODEL_HOMOGRAPHY 0
 
 #define HZ_MODEL_AFFINE 1
@@ -149,6 +169,23 @@
  * Rotation, uniform scale and shift.
  */
 #define HZ_MODEL_SIMILARITY 2
+
+/**
+ * The object is reported for the first time.
+ */
+#define HZ_TRACK_APPEARED 0
+
+#define HZ_TRACK_VISIBLE 1
+
+/**
+ * It is blurred or covered, or has just left, and has its last outline.
+ */
+#define HZ_TRACK_HIDDEN 2
+
+/**
+ * It is reported for the last time.
+ */
+#define HZ_TRACK_GONE 3
 
 /**
  * The weights of an attention head. They never change, so threads may share them.
@@ -169,6 +206,11 @@ typedef struct hz_gallery hz_gallery;
  * The map from x to matrix * (x - mean). It never changes, so threads may share it.
  */
 typedef struct hz_pca hz_pca;
+
+/**
+ * Follows a gallery's entries through the frames of one video.
+ */
+typedef struct hz_tracker hz_tracker;
 
 /**
  * A feature map, read in place during the call. Start from HZ_MAP_INIT.
@@ -298,6 +340,17 @@ typedef struct hz_features_info {
 } hz_features_info;
 
 /**
+ * A caller's own bytes, which a gallery keeps with an entry. Those that the library gives are followed by a NUL.
+ */
+typedef struct hz_data {
+  /**
+   * NULL for none.
+   */
+  const void *bytes;
+  size_t size;
+} hz_data;
+
+/**
  * One entry of a gallery. The metrics are those of hz_result, and 0 in a list.
  */
 typedef struct hz_hit {
@@ -315,7 +368,7 @@ typedef struct hz_hit {
 } hz_hit;
 
 /**
- * The library owns it, with its strings.
+ * The library owns it, with its strings; later versions may add fields at its end.
  */
 typedef struct hz_hits {
   int rows;
@@ -327,6 +380,14 @@ typedef struct hz_hits {
    * Row after row, each best first.
    */
   const struct hz_hit *hits;
+  /**
+   * For each hit, 8 values: x and y of the entry's corners in the query, clockwise from its top left. NaN without inliers.
+   */
+  const float *outlines;
+  /**
+   * For each hit, its entry's data. A list has none.
+   */
+  const struct hz_data *data;
 } hz_hits;
 
 /**
@@ -399,6 +460,65 @@ typedef struct hz_figures {
 } hz_figures;
 
 /**
+ * One verified instance of a gallery's entry.
+ */
+typedef struct hz_object {
+  const char *id;
+  /**
+   * NULL for none.
+   */
+  const char *label;
+  struct hz_data data;
+  float similarity;
+  int inliers;
+  /**
+   * The homography from query pixels to the entry's, by rows, its last element 1.
+   */
+  double transform[9];
+  /**
+   * x and y of the entry's corners in the query, clockwise from its top left. They may lie outside it.
+   */
+  float outline[8];
+} hz_object;
+
+/**
+ * One appearance of an object.
+ */
+typedef struct hz_track {
+  /**
+   * It lasts while the object is in view, and counts appearances from 1.
+   */
+  int64_t number;
+  /**
+   * One of HZ_TRACK_*.
+   */
+  int state;
+  /**
+   * The first and the last frame in which it was seen, counted from 0, and their times.
+   */
+  int64_t first_frame;
+  int64_t last_frame;
+  double first_seconds;
+  double last_seconds;
+} hz_track;
+
+/**
+ * The library owns it, with its strings; later versions may add fields at its end.
+ */
+typedef struct hz_objects {
+  int count;
+  const struct hz_object *objects;
+  /**
+   * 1 if hz_gallery_locate was interrupted before it had looked everywhere, and otherwise 0.
+   */
+  int partial;
+  /**
+   * From a tracker, one for each object; otherwise NULL.
+   */
+  const struct hz_track *tracks;
+} hz_objects;
+
+/**
  * What hz_pair_verify found. The library owns it; later versions may add fields at its end.
  */
 typedef struct hz_pair {
@@ -443,6 +563,47 @@ typedef struct hz_pair {
    */
   const float *differences;
 } hz_pair;
+
+/**
+ * Two entries that are verified.
+ */
+typedef struct hz_link {
+  /**
+   * Indices of ids.
+   */
+  int a;
+  int b;
+  /**
+   * 1 for identical ones.
+   */
+  float similarity;
+  /**
+   * One of HZ_KIND_*.
+   */
+  int kind;
+  /**
+   * 1 if that holds once one of them is mirrored, and otherwise 0.
+   */
+  int mirrored;
+} hz_link;
+
+/**
+ * The library owns it, with its strings; later versions may add fields at its end.
+ */
+typedef struct hz_links {
+  int count;
+  const struct hz_link *links;
+  /**
+   * The gallery's entries, in the order of enrolment.
+   */
+  int entry_count;
+  const char *const *ids;
+  /**
+   * The groups of entries that show one thing, and for each entry the number of its group, or -1.
+   */
+  int group_count;
+  const int *groups;
+} hz_links;
 
 /**
  * A view into a PCA, valid as long as it is.
@@ -727,7 +888,7 @@ int hz_gallery_open(const char *path, const char *config_toml, int create, struc
 
 /**
  * Makes a gallery in memory that begins as an export, and searches it in place: the bytes, which may lie in
- * flash or a mapping at any alignment, must stay as they are until hz_gallery_close. Changes never touch them.
+ * flash or a mapping at any alignment, must stay as they are until it and its trackers are freed. Changes never touch them.
  */
 int hz_gallery_load(const void *bytes,
                     size_t size,
@@ -735,7 +896,7 @@ int hz_gallery_load(const void *bytes,
                     struct hz_gallery **out);
 
 /**
- * Frees a gallery that no call is using. NULL is ignored. Hits, features and handles outlive it.
+ * Frees a gallery that no call is using. NULL is ignored. Results, features, handles and trackers outlive it.
  */
 void hz_gallery_close(struct hz_gallery *gallery);
 
@@ -768,6 +929,17 @@ int hz_gallery_batch_add(const struct hz_gallery *gallery,
                          const void *const *batch,
                          int count,
                          int replace);
+
+/**
+ * hz_gallery_batch_add, with up to 1 MiB of your own data for each entry, which comes back with its hits. data may be NULL.
+ */
+int hz_gallery_put(const struct hz_gallery *gallery,
+                   const char *const *ids,
+                   const char *const *labels,
+                   const void *const *batch,
+                   const struct hz_data *data,
+                   int count,
+                   int replace);
 
 /**
  * Removes the entries with these ids. removed may be NULL; otherwise it receives how many of them were there.
@@ -893,6 +1065,22 @@ int hz_rankings_evaluate(const struct hz_rankings *rankings,
 int hz_threshold_find(const struct hz_rankings *rankings, double false_alarm_rate, float *threshold);
 
 /**
+ * Gives every instance of every entry in a photo, with one winner for each place, the most similar first. It looks at the photo
+ * in full detail. Free them with hz_objects_free.
+ *
+ * Unless allow_partial is 0, a call that is interrupted (see hz_interrupt_set) succeeds with what it has so far.
+ */
+int hz_gallery_locate(const struct hz_gallery *gallery,
+                      const void *query,
+                      int allow_partial,
+                      struct hz_objects **out);
+
+/**
+ * NULL is ignored.
+ */
+void hz_objects_free(struct hz_objects *objects);
+
+/**
  * Verifies one pair of entries. Free the result with hz_pair_free.
  */
 int hz_pair_verify(const void *handle, const void *query, const void *gallery, struct hz_pair **out);
@@ -901,6 +1089,19 @@ int hz_pair_verify(const void *handle, const void *query, const void *gallery, s
  * NULL is ignored.
  */
 void hz_pair_free(struct hz_pair *pair);
+
+/**
+ * Gives all verified pairs of a gallery's entries, and their groups; unless mirrored is 0, mirrored copies too. It changes nothing.
+ * Free them with hz_links_free.
+ */
+int hz_gallery_pairs(const struct hz_gallery *gallery,
+                     int mirrored,
+                     struct hz_links **out);
+
+/**
+ * NULL is ignored.
+ */
+void hz_links_free(struct hz_links *links);
 
 /**
  * Makes a PCA of a mean of inputs values and a matrix of outputs packed rows. Free it with hz_pca_free.
@@ -1216,6 +1417,30 @@ int hz_vectors_search(const void *handle,
                       int dimensions,
                       int top_k,
                       struct hz_result *results);
+
+/**
+ * Makes a tracker of a gallery's entries. Free it with hz_tracker_free.
+ */
+int hz_tracker_create(const struct hz_gallery *gallery, struct hz_tracker **out);
+
+/**
+ * Takes in the next frame, which is any entry and was taken so many seconds after any start. Gives the objects that are in view, were
+ * a moment ago, or have now gone. Free them with hz_objects_free. After an error the tracker can go on with the next frame.
+ */
+int hz_tracker_update(struct hz_tracker *tracker,
+                      const void *frame,
+                      double seconds,
+                      struct hz_objects **out);
+
+/**
+ * Ends the video, and gives the objects that were left, all gone. The next frame begins another.
+ */
+int hz_tracker_finish(struct hz_tracker *tracker, struct hz_objects **out);
+
+/**
+ * NULL is ignored.
+ */
+void hz_tracker_free(struct hz_tracker *tracker);
 
 #ifdef __cplusplus
 }  // extern "C"

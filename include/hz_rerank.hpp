@@ -2,6 +2,7 @@
 #ifndef HZ_RERANK_HPP
 #define HZ_RERANK_HPP
 
+#include <array>
 #include <climits>
 #include <initializer_list>
 #include <memory>
@@ -49,6 +50,8 @@ inline const char* text(const std::string& value) {
   if (value.find('\0') == std::string::npos) return value.c_str();
   throw Error(HZ_ERROR_ARGUMENT, "a path, id or configuration holds a NUL; pass a file's bytes by Entry::encoded");
 }
+
+inline std::string bytes(const hz_data& data) { return data.size ? std::string(static_cast<const char*>(data.bytes), data.size) : ""; }
 
 template <class Call, class T>
 std::vector<unsigned char> serialized(Call call, const T* object) {
@@ -210,14 +213,64 @@ class Handle {
   std::shared_ptr<void> handle_;
 };
 
+struct Point {
+  float x, y;
+};
+
+// An entry's corners in the query, clockwise from its top left.
+using Outline = std::array<Point, 4>;
+
+namespace detail {
+inline Outline outline(const float* at) { return {{{at[0], at[1]}, {at[2], at[3]}, {at[4], at[5]}, {at[6], at[7]}}}; }
+}  // namespace detail
+
 struct Hit {
   std::string id;
   std::string label;  // Empty for none.
   float similarity;
   float score;
   int inliers;
+  Outline outline;  // NaN without inliers.
+  std::string data;
 
   bool verified() const noexcept { return hz_is_verified(similarity, inliers) != 0; }
+};
+
+// One verified instance of a gallery's entry.
+struct Object {
+  explicit Object(const hz_object& own)
+      : id(own.id), label(own.label ? own.label : ""), data(detail::bytes(own.data)), similarity(own.similarity),
+        inliers(own.inliers), outline(detail::outline(own.outline)) {
+    for (size_t at = 0; at < transform.size(); at++) transform[at] = own.transform[at];
+  }
+
+  std::string id, label, data;
+  float similarity;
+  int inliers;
+  Outline outline;
+  std::array<double, 9> transform;  // From the query's pixels to the entry's, by rows.
+};
+
+struct Located {
+  std::vector<Object> objects;
+  bool partial;
+};
+
+// An object in one frame, with the fields of its hz_track.
+struct Track : Object, hz_track {
+  Track(const hz_object& object, const hz_track& track) : Object(object), hz_track(track) {}
+};
+
+struct Link {
+  std::string a, b;  // Ids. Of a crop, a is the whole.
+  float similarity;
+  int kind;  // One of HZ_KIND_*.
+  bool mirrored;
+};
+
+struct Pairing {
+  std::vector<Link> pairs;
+  std::vector<std::vector<std::string>> groups;
 };
 
 // Any number of threads may share a gallery, and copies share it too.
@@ -240,6 +293,13 @@ class Gallery {
   }
   void replace(const std::string& id, const Entry& entry, const std::string& label = "") const {
     check(hz_gallery_replace(get(), detail::text(id), optional(label), entry.get()));
+  }
+  // Adds or replaces an entry, with bytes of your own that come back with its hits.
+  void put(const std::string& id, const Entry& entry, const std::string& data, const std::string& label = "") const {
+    const char *id_text = detail::text(id), *label_text = optional(label);
+    const void* batch = entry.get();
+    const hz_data span = {data.data(), data.size()};
+    check(hz_gallery_put(get(), &id_text, &label_text, &batch, &span, 1, 1));
   }
   // All or none; there is a label for each id, or for none.
   void add_all(const std::vector<std::string>& ids, const Entries& entries, const std::vector<std::string>& labels = {},
@@ -270,6 +330,24 @@ class Gallery {
   std::vector<std::vector<Hit>> search_all(const Entries& queries, int top_k = 10) const {
     return rows(*detail::made(hz_hits_free, hz_gallery_search, get(), queries.get(), queries.count(), top_k));
   }
+  // Every instance of every entry in a photo. With allow_partial, a call that is interrupted gives what it has.
+  Located locate(const Entry& query, bool allow_partial = false) const {
+    const auto found = detail::made(hz_objects_free, hz_gallery_locate, get(), query.get(), allow_partial ? 1 : 0);
+    return {std::vector<Object>(found->objects, found->objects + found->count), found->partial != 0};
+  }
+  // All verified pairs of entries, and their groups.
+  Pairing pairs(bool mirrored = false) const {
+    const auto found = detail::made(hz_links_free, hz_gallery_pairs, get(), mirrored ? 1 : 0);
+    Pairing all;
+    for (const hz_link* link = found->links; link != found->links + found->count; link++) {
+      all.pairs.push_back({found->ids[link->a], found->ids[link->b], link->similarity, link->kind, link->mirrored != 0});
+    }
+    all.groups.resize(found->group_count);
+    for (int entry = 0; entry < found->entry_count; entry++) {
+      if (found->groups[entry] >= 0) all.groups[found->groups[entry]].push_back(found->ids[entry]);
+    }
+    return all;
+  }
   Features features(const std::string& id) const {
     return Features(detail::made(hz_features_free, hz_gallery_features, get(), detail::text(id)));
   }
@@ -293,12 +371,37 @@ class Gallery {
     std::vector<std::vector<Hit>> all(found.rows);
     for (size_t at = 0; at < all.size() * found.count; at++) {
       const hz_hit& hit = found.hits[at];
-      if (hit.id) all[at / found.count].push_back({hit.id, hit.label ? hit.label : "", hit.similarity, hit.score, hit.inliers});
+      if (!hit.id) continue;
+      all[at / found.count].push_back({hit.id, hit.label ? hit.label : "", hit.similarity, hit.score, hit.inliers,
+                                       detail::outline(found.outlines + 8 * at), detail::bytes(found.data[at])});
     }
     return all;
   }
 
   std::shared_ptr<hz_gallery> gallery_;
+};
+
+// Follows a gallery's entries through the frames of one video. Copies share it.
+class Tracker {
+ public:
+  explicit Tracker(const Gallery& gallery) : tracker_(detail::made(hz_tracker_free, hz_tracker_create, gallery.get())) {}
+
+  // Takes in the next frame, and gives the objects that are in view, were a moment ago, or have now gone.
+  std::vector<Track> update(const Entry& frame, double seconds) {
+    return tracks(*detail::made(hz_objects_free, hz_tracker_update, get(), frame.get(), seconds));
+  }
+  // Ends the video, and gives the objects that were left, all gone.
+  std::vector<Track> finish() { return tracks(*detail::made(hz_objects_free, hz_tracker_finish, get())); }
+  hz_tracker* get() const noexcept { return tracker_.get(); }
+
+ private:
+  static std::vector<Track> tracks(const hz_objects& found) {
+    std::vector<Track> all;
+    for (int at = 0; at < found.count; at++) all.emplace_back(found.objects[at], found.tracks[at]);
+    return all;
+  }
+
+  std::shared_ptr<hz_tracker> tracker_;
 };
 
 }  // namespace hz

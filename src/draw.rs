@@ -1,4 +1,4 @@
-//! Pictures that show why two images match, or do not.
+//! Pictures that show why two images match, or do not, and where objects are.
 
 use std::io::Cursor;
 
@@ -10,6 +10,7 @@ use imageproc::rect::Rect;
 use crate::error::{Error, Result, error};
 use crate::features::Features;
 use crate::image::{Colour, Extent, Image};
+use crate::objects::Object;
 use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
 use crate::verify::{Difference, PairReport};
@@ -25,6 +26,16 @@ const UNVERIFIED: Rgb<u8> = Rgb([255, 80, 70]);
 const OUTLINE: Rgb<u8> = Rgb([255, 210, 0]);
 const OTHER_CONTENT: Rgb<u8> = Rgb([255, 0, 0]);
 const OTHER_COLOUR: Rgb<u8> = Rgb([255, 0, 255]);
+const PALETTE: [Rgb<u8>; 7] = [
+    VERIFIED,
+    OUTLINE,
+    Rgb([80, 200, 255]),
+    Rgb([255, 130, 220]),
+    Rgb([255, 150, 60]),
+    Rgb([240; 3]),
+    Rgb([180, 160, 255]),
+];
+const MAX_NAME_LINES: u32 = 3;
 /// The caption's height, and the side of a dot of its letters, which are 8 dots wide and high.
 const CAPTION_PX: u32 = 32;
 const DOT_PX: u32 = 2;
@@ -168,12 +179,7 @@ pub(crate) fn pair(report: &PairReport, sides: [&Thumbnail; 2]) -> RgbImage {
     let on = |side: usize, [x, y]: [i32; 2]| (x + origins[side][0] as i32, y + origins[side][1] as i32);
     let windows = sides.map(Thumbnail::window);
     for (side, lines) in outlines(report, windows).into_iter().enumerate() {
-        for ([from, to], (x, y)) in
-            lines.into_iter().flat_map(|line| [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)].map(|by| (line, by)))
-        {
-            let [from, to] = [from, to].map(|end| on(side, end)).map(|end| (end.0 + x, end.1 + y));
-            draw_antialiased_line_segment_mut(&mut picture, from, to, OUTLINE, interpolate);
-        }
+        lines.into_iter().for_each(|line| draw_thick(&mut picture, line.map(|end| on(side, end)), OUTLINE));
     }
     let colour = if report.is_verified() { VERIFIED } else { UNVERIFIED };
     for [from, to] in inlier_lines(report, windows) {
@@ -183,8 +189,58 @@ pub(crate) fn pair(report: &PairReport, sides: [&Thumbnail; 2]) -> RgbImage {
         });
         ends.into_iter().for_each(|end| draw_filled_circle_mut(&mut picture, end, 2, colour));
     }
-    write(&mut picture, [4 * DOT_PX, height + (CAPTION_PX - 8 * DOT_PX) / 2], &caption, colour);
+    write(&mut picture, [4 * DOT_PX, height + (CAPTION_PX - 8 * DOT_PX) / 2], &caption, colour, DOT_PX);
     picture
+}
+
+/// A photo with each object's outline and name. Objects of one name have one colour.
+pub(crate) fn objects(photo: Thumbnail, objects: &[(&Object, String)]) -> RgbImage {
+    let (window, mut picture) = (photo.window(), photo.pixels);
+    let colour_of = |name: &String| {
+        PALETTE[objects.iter().position(|(_, first)| first == name).unwrap_or_default() % PALETTE.len()]
+    };
+    let corners_of = |object: &Object| object.outline.0.map(|corner| window.place(corner.map(f64::from)));
+    for (object, name) in objects {
+        let corners = corners_of(object);
+        (0..4).for_each(|at| {
+            draw_thick(&mut picture, [at, (at + 1) % 4].map(|at| corners[at].into()), colour_of(name))
+        });
+    }
+    for (object, name) in objects {
+        let [[left, right], [top, _]] = [0, 1].map(|axis| {
+            let along =
+                corners_of(object).map(|corner| corner[axis].clamp(0, window.size[axis] as i32) as u32);
+            [along.into_iter().fold(u32::MAX, u32::min), along.into_iter().fold(0, u32::max)]
+        });
+        let letters: Vec<_> = name
+            .chars()
+            .map(|letter| if letter.is_ascii_graphic() || letter == ' ' { letter } else { '?' })
+            .collect();
+        let dot_px = ((right - left) / (8 * letters.len().max(1) as u32)).clamp(1, DOT_PX);
+        // A long name is broken into lines as wide as its object.
+        for (row, line) in
+            (0..MAX_NAME_LINES).zip(letters.chunks(((right - left) / (8 * dot_px)).max(4) as usize))
+        {
+            let y = top + row * 10 * dot_px;
+            let strip =
+                Rect::at(left as i32, y as i32).of_size((8 * line.len() as u32 + 2) * dot_px, 10 * dot_px);
+            draw_filled_rect_mut(&mut picture, strip, colour_of(name));
+            write(&mut picture, [left + dot_px, y + dot_px], &String::from_iter(line), BACKGROUND, dot_px);
+        }
+    }
+    picture
+}
+
+fn draw_thick(picture: &mut RgbImage, [from, to]: [(i32, i32); 2], colour: Rgb<u8>) {
+    for (x, y) in [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1)] {
+        draw_antialiased_line_segment_mut(
+            picture,
+            (from.0 + x, from.1 + y),
+            (to.0 + x, to.1 + y),
+            colour,
+            interpolate,
+        );
+    }
 }
 
 /// The thumbnail of the query, for `side` 0, or of the gallery image, with stripes over the differences.
@@ -206,12 +262,12 @@ fn hatched(thumbnail: &Thumbnail, side: usize, differences: &[Difference]) -> Rg
 }
 
 /// `text` is ASCII.
-fn write(picture: &mut RgbImage, [left, top]: [u32; 2], text: &str, colour: Rgb<u8>) {
+fn write(picture: &mut RgbImage, [left, top]: [u32; 2], text: &str, colour: Rgb<u8>, dot_px: u32) {
     for (place, letter) in (0..).zip(text.bytes()) {
         let rows = font8x8::legacy::BASIC_LEGACY[usize::from(letter)];
         for (x, y) in (0..64).map(|dot| (dot % 8, dot / 8)).filter(|&(x, y)| rows[y as usize] >> x & 1 == 1) {
-            let [x, y] = [left + (8 * place + x) * DOT_PX, top + y * DOT_PX].map(|at| at as i32);
-            draw_filled_rect_mut(picture, Rect::at(x, y).of_size(DOT_PX, DOT_PX), colour);
+            let [x, y] = [left + (8 * place + x) * dot_px, top + y * dot_px].map(|at| at as i32);
+            draw_filled_rect_mut(picture, Rect::at(x, y).of_size(dot_px, dot_px), colour);
         }
     }
 }

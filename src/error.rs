@@ -67,7 +67,7 @@ impl Error {
     }
 
     /// Whether every entry would fail with it, so that a batch has no reason to go on.
-    pub(crate) fn is_general(&self) -> bool {
+    pub fn is_general(&self) -> bool {
         self.is_general
     }
 

@@ -63,6 +63,8 @@ mod pipeline;
 
 mod gallery;
 
+pub mod objects;
+
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
 
@@ -78,6 +80,7 @@ mod engine;
 #[doc(hidden)]
 pub mod ffi;
 
+pub use bytes::Bytes;
 pub use engine::*;
 pub use error::{Error, ErrorKind, Result, printable};
 pub use extract::{
@@ -85,7 +88,8 @@ pub use extract::{
     SiftOptions, dense,
 };
 pub use features::Features;
-pub use gallery::{Item, MAX_TEXT_BYTES};
+pub use gallery::{Item, MAX_DATA_BYTES, MAX_TEXT_BYTES};
+pub use geometry::Outline;
 pub use index::{Pca, PcaOptions, Whitening};
 pub use matching::Search;
 pub use pipeline::Hit;

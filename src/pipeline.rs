@@ -7,6 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::error::Result;
 use crate::features::Features;
+use crate::geometry::Outline;
 use crate::index::{Candidates, Query, Scorer, Scores};
 use crate::runtime::clock::Clock;
 use crate::runtime::memory;
@@ -60,17 +61,8 @@ impl Pipeline {
             scores = scores.rescored(values);
         }
         self.verifying_time.time(|| {
-            let mut length = self.shortlist;
-            loop {
-                let shortlist = scores.shortlist(length, eligible)?;
-                let verdicts = search.verdicts(shortlist.as_deref().unwrap_or_default())?;
-                if !(self.extends_shortlist && verdicts.len() == length && is_still_verifying(&verdicts)) {
-                    return Ok(
-                        Ranking::new(&scores, shortlist.as_deref(), verdicts, search.verifier())?.top(top_k)
-                    );
-                }
-                length += length.div_ceil(2);
-            }
+            let verdicts = search.verify_best(&scores, self.shortlist, eligible)?;
+            rank(&scores, verdicts, search.verifier(), top_k)
         })
     }
 }
@@ -125,8 +117,26 @@ impl<'a> Search<'a> {
         self.pipeline.scorer.scores(self.workers, self.query, self.gallery.candidates)
     }
 
-    fn verifier(&self) -> &dyn QueryVerifier {
+    pub fn verifier(&self) -> &dyn QueryVerifier {
         &**self.verifier.get_or_init(|| self.pipeline.verifier.prepare(&self.query.features))
+    }
+
+    /// Verifies the `length` best that are `eligible`, and more if the shortlist extends. `None` where `length` is 0.
+    pub fn verify_best(
+        &mut self,
+        scores: &Scores,
+        mut length: usize,
+        eligible: &dyn Fn(usize) -> bool,
+    ) -> Result<Option<Vec<(usize, Verdict)>>> {
+        while let Some(shortlist) = scores.shortlist(length, eligible)? {
+            let verdicts = self.verdicts(&shortlist)?;
+            if !(self.pipeline.extends_shortlist && verdicts.len() == length && is_still_verifying(&verdicts))
+            {
+                return Ok(Some(shortlist.into_iter().zip(verdicts).collect()));
+            }
+            length += length.div_ceil(2);
+        }
+        Ok(None)
     }
 
     /// The verdict on each of these entries.
@@ -142,7 +152,7 @@ impl<'a> Search<'a> {
 }
 
 /// One gallery entry in a query's ranking.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Hit {
     /// The entry's place in the gallery.
     pub index: usize,
@@ -152,6 +162,8 @@ pub struct Hit {
     pub score: f32,
     /// 0 where the entry was not shortlisted or no transform was found.
     pub inliers: usize,
+    /// Where the entry lies in the query, if there are inliers.
+    pub outline: Option<Outline>,
 }
 
 impl Hit {
@@ -161,46 +173,38 @@ impl Hit {
     }
 }
 
-/// A hit for every entry, in the gallery's order.
-pub(crate) struct Ranking(Vec<Hit>);
-
-impl Ranking {
-    /// From the scores, and a verdict for each entry of the shortlist. With no shortlist, the scores are the similarities.
-    pub fn new(
-        scores: &Scores,
-        shortlist: Option<&[usize]>,
-        verdicts: Vec<Verdict>,
-        verifier: &dyn QueryVerifier,
-    ) -> Result<Self> {
-        // A hit and its sort key are held for every entry, with room for vectors that grow.
-        memory::check(96 * scores.values.len(), "the ranking")?;
-        let orders_by_evidence = verifier.orders_by_evidence();
-        let hit = |index: usize, Verdict { evidence, inliers }| {
-            let score = scores.values[index];
-            let similarity = match shortlist {
-                None => score.clamp(0.0, 1.0),
-                Some(_) if orders_by_evidence => verify::proportional_similarity(evidence),
-                Some(_) => verify::similarity(evidence, scores.support(evidence, score)),
-            };
-            Hit { index, similarity, score, inliers }
-        };
-        let mut hits: Vec<_> = (0..scores.values.len()).map(|index| hit(index, Verdict::default())).collect();
-        for (&index, verdict) in shortlist.unwrap_or_default().iter().zip(verdicts) {
-            hits[index] = hit(index, verdict);
-        }
-        Ok(Self(hits))
-    }
-
-    /// The best so many: by similarity, then by score, then by the lower index.
-    pub fn top(self, count: usize) -> Vec<Hit> {
-        let key = |hit: &Hit| {
-            u128::from(falling(hit.similarity)) << 96
-                | u128::from(falling(hit.score)) << 64
-                | hit.index as u128
-        };
-        least(self.0.iter().map(key).collect(), count)
-            .iter()
-            .map(|&key| self.0[key as u64 as usize])
-            .collect()
-    }
+/// The `top_k` best entries: by similarity, then by score, then by the lower index. `verdicts` are those of the shortlist; with
+/// none, the scores are the similarities.
+pub(crate) fn rank(
+    scores: &Scores,
+    verdicts: Option<Vec<(usize, Verdict)>>,
+    verifier: &dyn QueryVerifier,
+    top_k: usize,
+) -> Result<Vec<Hit>> {
+    memory::check(
+        size_of::<u128>() * scores.values.len() + size_of::<Hit>() * top_k.min(scores.values.len()),
+        "the ranking",
+    )?;
+    let (verifies, orders_by_evidence) = (verdicts.is_some(), verifier.orders_by_evidence());
+    let similarity = |evidence: f32, score: f32| match verifies {
+        false => score.clamp(0.0, 1.0),
+        true if orders_by_evidence => verify::proportional_similarity(evidence),
+        true => verify::similarity(evidence, scores.support(evidence, score)),
+    };
+    let key = |index: usize, evidence: f32| {
+        let score = scores.values[index];
+        u128::from(falling(similarity(evidence, score))) << 96
+            | u128::from(falling(score)) << 64
+            | index as u128
+    };
+    let verdicts: HashMap<_, _> = verdicts.into_iter().flatten().collect();
+    let mut keys: Vec<_> = (0..scores.values.len()).map(|index| key(index, 0.0)).collect();
+    verdicts.iter().for_each(|(&index, verdict)| keys[index] = key(index, verdict.evidence));
+    let hit = |&key: &u128| {
+        let index = key as u64 as usize;
+        let (Verdict { evidence, inliers, outline }, score) =
+            (verdicts.get(&index).copied().unwrap_or_default(), scores.values[index]);
+        Hit { index, similarity: similarity(evidence, score), score, inliers, outline }
+    };
+    Ok(least(keys, top_k).iter().map(hit).collect())
 }

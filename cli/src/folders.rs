@@ -31,6 +31,7 @@ const NOT_IMAGES: &[&str] = &[
     "txt",
     "xml",
     "xmp",
+    "y4m",
     "yaml",
     "zip",
 ];

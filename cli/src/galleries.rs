@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hz_rerank::image::Role;
-use hz_rerank::{Engine, Enrolled, Entry, Features, Gallery};
+use hz_rerank::{Bytes, Engine, Enrolled, Entry, Features, Gallery};
 use serde::Serialize;
 
 use crate::labels::{self, Label};
@@ -66,14 +66,31 @@ pub fn readable(
     Ok(read)
 }
 
-pub fn enroll(gallery: &Gallery, paths: &[PathBuf], labels: Vec<Label>) -> Result<Tally> {
+/// `data_of` gives an image's data, or `None` to keep what it has.
+pub fn enroll(
+    gallery: &Gallery,
+    paths: &[PathBuf],
+    labels: Vec<Label>,
+    data_of: impl Fn(&Path) -> Result<Option<Bytes>>,
+) -> Result<Tally> {
     let bar = progress::bar("enrolling", paths.len());
     let mut tally = Tally::default();
     let items = labels::items(paths, labels);
     let size = batch_size(gallery.engine().config().threads);
     for (paths, items) in paths.chunks(size).zip(items.chunks(size)) {
-        let batch: Vec<_> = items.iter().cloned().zip(folders::entries(paths)).collect();
-        for (path, outcome) in paths.iter().zip(gallery.enroll(&batch, || bar.inc(1))?) {
+        let (mut taken, mut batch, mut data) = (Vec::new(), Vec::new(), Vec::new());
+        for (path, item) in paths.iter().zip(items) {
+            match data_of(path) {
+                Ok(own) => {
+                    taken.push(path);
+                    batch.push((item.clone(), Entry::Path(path)));
+                    data.push(own);
+                }
+                Err(error) => tally.failed.push(Failure::new(path, format_args!("{error:#}"))),
+            }
+        }
+        for (path, outcome) in taken.into_iter().zip(gallery.enroll_with_data(&batch, &data, || bar.inc(1))?)
+        {
             match outcome {
                 Enrolled::Added => tally.added += 1,
                 Enrolled::Replaced => tally.replaced += 1,
@@ -106,7 +123,7 @@ impl Source {
     /// The gallery with those images in it, and the files that were left out.
     pub fn enroll(self) -> Result<(Gallery, Vec<Failure>)> {
         let Self { gallery, images, root, mut unlisted } = self;
-        unlisted.extend(enroll(&gallery, &images, labels::of(&[root], &images))?.failed);
+        unlisted.extend(enroll(&gallery, &images, labels::of(&[root], &images), |_| Ok(None))?.failed);
         Ok((gallery, unlisted))
     }
 }

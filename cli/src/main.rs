@@ -12,17 +12,20 @@ mod galleries;
 mod info;
 mod json;
 mod labels;
+mod locate;
 mod output;
 mod pair;
+mod pairs;
+mod picture;
 mod progress;
 mod receptive_field;
 mod recognize;
 mod remove;
 mod search;
 mod settings;
+mod track;
 mod train;
 mod vacuum;
-#[cfg(feature = "opencv")]
 mod video;
 
 use std::process::ExitCode;
@@ -51,6 +54,9 @@ struct Cli {
 enum Command {
     Enroll(enroll::Args),
     Search(search::Args),
+    Locate(locate::Args),
+    Track(track::Args),
+    Pairs(pairs::Args),
     Match(pair::Args),
     Eval(eval::Args),
     Recognize(recognize::Args),
@@ -70,6 +76,9 @@ fn run(Cli { command, settings, output }: Cli) -> Result<()> {
     match command {
         Command::Enroll(args) => enroll::run(&settings, output, &args),
         Command::Search(args) => search::run(&settings, output, &args),
+        Command::Locate(args) => locate::run(&settings, output, &args),
+        Command::Track(args) => track::run(&settings, output, &args),
+        Command::Pairs(args) => pairs::run(&settings, output, &args),
         Command::Match(args) => pair::run(&settings.engine()?, output, &args),
         Command::Eval(args) => eval::run(&settings, output, &args),
         Command::Recognize(args) => recognize::run(&settings, output, &args),

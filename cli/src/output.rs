@@ -5,8 +5,10 @@ use std::io::Write;
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
-use hz_rerank::printable;
+use hz_rerank::geometry::Transform;
+use hz_rerank::{Item, printable};
 use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct Output {
@@ -19,6 +21,17 @@ impl Output {
     pub fn print(self, value: &impl Serialize, text: impl Display) -> Result<()> {
         let text = if self.json { serde_json::to_string_pretty(value)? } else { text.to_string() };
         Ok(writeln!(std::io::stdout(), "{}", text.trim_end())?)
+    }
+
+    /// The same as one line, for results that come one by one.
+    pub fn print_line(self, value: &impl Serialize, text: impl Display) -> Result<()> {
+        // An entry's data may have line breaks, which in JSON are only ever white space.
+        let text = if self.json {
+            serde_json::to_string(value)?.replace(['\r', '\n'], "")
+        } else {
+            text.to_string()
+        };
+        Ok(writeln!(std::io::stdout(), "{text}")?)
     }
 }
 
@@ -51,6 +64,41 @@ impl Display for Name {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         out.pad(&printable(&self.0))
     }
+}
+
+/// A gallery's entry, as every result names it.
+#[derive(Clone, Serialize)]
+pub struct Identity {
+    pub id: Name,
+    pub label: Option<Name>,
+    /// As it is if it is JSON, and otherwise as a string.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<RawValue>>,
+}
+
+impl Identity {
+    pub fn new(item: &Item, data: &[u8]) -> Self {
+        let json = || serde_json::from_slice(data).or_else(|_| to_raw_value(&Name::new(data))).ok();
+        Self {
+            id: Name::new(&item.id),
+            label: item.label.as_deref().map(Name::new),
+            data: (!data.is_empty()).then(json).flatten(),
+        }
+    }
+}
+
+impl Display for Identity {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}  {}", self.label.clone().unwrap_or_default(), self.id)?;
+        self.data.iter().try_for_each(|data| {
+            write!(out, "  {}", printable(&data.get().lines().map(str::trim).collect::<String>()))
+        })
+    }
+}
+
+/// A transform by rows.
+pub fn matrix(transform: Transform) -> [[f64; 3]; 3] {
+    std::array::from_fn(|row| transform.rows().as_chunks().0[row])
 }
 
 /// A file or id that was left out.

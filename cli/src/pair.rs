@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use hz_rerank::{Difference, Engine, Entry, FileKind, NewFile, Refusal, draw};
+use anyhow::Result;
+use hz_rerank::{Difference, Engine, Entry, Outline, Refusal, draw};
 use serde::Serialize;
 
-use crate::output::Output;
+use crate::output::{Output, matrix};
+use crate::picture;
 
 /// Tells whether two images show the same object, and why
 #[derive(clap::Args)]
@@ -30,6 +31,8 @@ struct Report {
     inliers: usize,
     /// From A's pixels to B's, by rows.
     transform: Option<[[f64; 3]; 3]>,
+    /// B's corners in A.
+    outline: Option<Outline>,
     /// For each inlier: x and y in A, and in B.
     points: Vec<[[f32; 2]; 2]>,
     differences: Vec<Difference>,
@@ -39,17 +42,10 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
     let (a, b) = (Entry::Path(&args.a), Entry::Path(&args.b));
     let found = engine.verify_pair(&a, &b)?;
     if let Some(path) = &args.draw {
-        let is_input =
-            [&args.a, &args.b].iter().any(|input| input.canonicalize().ok() == path.canonicalize().ok());
-        ensure!(!is_input, "--draw names one of the images, which it would replace");
-        ensure!(
-            path.extension().is_some_and(|kind| kind.eq_ignore_ascii_case("png")),
-            "--draw writes PNG; name a .png file"
-        );
-        NewFile::new(path, FileKind::Picture)?.commit(&draw::to_png(&engine.draw_pair(&a, &b, &found)?)?)?;
+        picture::file(path, &[&args.a, &args.b])?
+            .commit(&draw::to_png(&engine.draw_pair(&a, &b, &found)?)?)?;
     }
-    let transform =
-        found.transform.map(|transform| std::array::from_fn(|row| transform.rows().as_chunks().0[row]));
+    let transform = found.transform.map(matrix);
     let similarity = found.similarity;
     let matches = found.matches.len();
     let inliers = found.inliers.len();
@@ -59,6 +55,7 @@ pub fn run(engine: &Engine, output: Output, args: &Args) -> Result<()> {
         matches,
         inliers,
         transform,
+        outline: found.outline,
         refusal: found.refusal,
         points: found.points,
         differences: found.differences,

@@ -7,3 +7,9 @@ pub fn bar(task: &'static str, steps: usize) -> ProgressBar {
         .expect("the template is valid");
     ProgressBar::new(steps as u64).with_style(style).with_message(task).with_finish(ProgressFinish::AndClear)
 }
+
+/// For steps whose number is not known.
+pub fn counter(task: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{msg:10} {pos}, {per_sec}").expect("the template is valid");
+    ProgressBar::no_length().with_style(style).with_message(task).with_finish(ProgressFinish::AndClear)
+}

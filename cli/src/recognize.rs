@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use hz_rerank::Recognised;
 use serde::Serialize;
+use serde_json::value::RawValue;
 
-use crate::output::{Failure, Name, Output, SomeFailed};
+use crate::output::{Failure, Identity, Name, Output, SomeFailed};
 use crate::settings::Settings;
 use crate::{folders, galleries};
 
@@ -40,6 +41,8 @@ struct Answer {
     label: Option<Name>,
     /// The best verified entry with that label.
     id: Option<Name>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    data: Option<Box<RawValue>>,
     similarity: f32,
     confidence: f32,
     credibility: f32,
@@ -50,9 +53,16 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (gallery, left_out) = galleries::open(settings, &args.gallery)?;
     let answer = |(query, recognised): (Name, Option<Recognised>)| match recognised {
         Some(Recognised { found, confidence, credibility }) => {
-            let label = found.item.label.as_deref().map(Name::new);
-            let id = Some(Name::new(&found.item.id));
-            Answer { query, label, id, similarity: found.hit.similarity, confidence, credibility }
+            let Identity { id, label, data } = Identity::new(&found.item, &found.data);
+            Answer {
+                query,
+                label,
+                id: Some(id),
+                data,
+                similarity: found.hit.similarity,
+                confidence,
+                credibility,
+            }
         }
         None => Answer { query, ..Answer::default() },
     };

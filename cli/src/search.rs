@@ -4,12 +4,13 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
-use hz_rerank::Found;
+use hz_rerank::objects::{Track, TrackState};
+use hz_rerank::{Found, Hit, Outline};
 use serde::Serialize;
 
-use crate::output::{Failure, Name, Output, SomeFailed};
+use crate::output::{Failure, Identity, Name, Output, SomeFailed};
 use crate::settings::Settings;
-use crate::{folders, galleries};
+use crate::{folders, galleries, track, video};
 
 /// Finds the gallery's images that show what a query does
 ///
@@ -21,13 +22,13 @@ use crate::{folders, galleries};
 pub struct Args {
     /// A gallery file, an export, or a folder of images
     gallery: PathBuf,
-    /// Images, features files, and folders of them; or, if built with the feature opencv, one video or camera:N
+    /// Images, features files, and folders of them; or one video, as `hz track` takes it
     #[arg(required = true)]
     queries: Vec<PathBuf>,
     /// How many results each query gets
     #[arg(long, short = 'k', default_value_t = 10, value_name = "N")]
     top: usize,
-    /// In a video, the time from one searched frame to the next; 0 searches all
+    /// In a video, the time from one frame that is looked at to the next; 0 takes all
     #[arg(long, default_value_t = 0.2, value_name = "SECONDS")]
     every: f64,
 }
@@ -46,47 +47,58 @@ struct Answer {
 
 #[derive(Serialize)]
 struct Row {
-    id: Name,
-    label: Option<Name>,
+    #[serde(flatten)]
+    entry: Identity,
     similarity: f32,
     verified: bool,
     score: f32,
     inliers: usize,
+    outline: Option<Outline>,
 }
 
 impl Row {
-    fn of(Found { item, hit }: Found) -> Self {
-        let id = Name::new(&item.id);
-        let label = item.label.as_deref().map(Name::new);
-        let verified = hit.is_verified();
-        Self { id, label, similarity: hit.similarity, verified, score: hit.score, inliers: hit.inliers }
+    fn of(Found { item, hit, data }: Found) -> Self {
+        let Hit { similarity, score, inliers, outline, .. } = hit;
+        Self {
+            entry: Identity::new(&item, &data),
+            similarity,
+            verified: hit.is_verified(),
+            score,
+            inliers,
+            outline,
+        }
     }
 }
 
-fn is_video(query: &Path) -> bool {
-    const EXTENSIONS: [&str; 10] = ["avi", "flv", "m4v", "mkv", "mov", "mp4", "mpg", "ts", "webm", "wmv"];
-    let is_camera = query.to_str().is_some_and(|name| name.starts_with("camera:"));
-    is_camera
-        || query.is_file()
-            && query
-                .extension()
-                .is_some_and(|own| EXTENSIONS.iter().any(|kind| own.eq_ignore_ascii_case(kind)))
+/// A time in which an entry was in view.
+#[derive(Serialize)]
+struct Sighting {
+    #[serde(flatten)]
+    entry: Identity,
+    /// Seconds from the start, of its first and last frames.
+    from: f64,
+    to: f64,
+    /// The highest.
+    similarity: f32,
 }
 
-#[cfg(feature = "opencv")]
+/// Prints each sighting when it ends.
 fn watch(settings: &Settings, output: Output, args: &Args, video: &Path) -> Result<()> {
-    let (gallery, left_out) = galleries::open(settings, &args.gallery)?;
-    crate::video::run(&gallery, output, video, args.every)?;
-    SomeFailed::check(&left_out)
-}
-
-#[cfg(not(feature = "opencv"))]
-fn watch(_: &Settings, _: Output, _: &Args, video: &Path) -> Result<()> {
-    anyhow::bail!("{} is a video or a camera; build hz with --features opencv", Name::of(video))
+    let failed = track::follow(settings, &args.gallery, video, args.every, |_, tracks| {
+        for Track { object, seconds: [from, to], .. } in
+            tracks.into_iter().filter(|track| track.state == TrackState::Gone)
+        {
+            let (entry, similarity) = (Identity::new(&object.item, &object.data), object.similarity);
+            let text = format!("{from:8.2} to {to:8.2} s  {similarity:.3}  {entry}");
+            output.print_line(&Sighting { entry, from, to, similarity }, text)?;
+        }
+        Ok(())
+    })?;
+    SomeFailed::check(&failed)
 }
 
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
-    if let Some(video) = args.queries.iter().find(|query| is_video(query)) {
+    if let Some(video) = args.queries.iter().find(|query| video::is_named_by(query)) {
         anyhow::ensure!(
             args.queries.len() == 1,
             "{} is a video, which must be the only query",
@@ -105,10 +117,9 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (report, mut text) = (Report { queries, failed }, String::new());
     for Answer { query, results } in &report.queries {
         writeln!(text, "{query}{}", if results.is_empty() { ": no results" } else { "" })?;
-        for Row { id, label, similarity, verified, inliers, .. } in results {
+        for Row { entry, similarity, verified, inliers, .. } in results {
             let verdict = if *verified { "verified" } else { "" };
-            let label = label.clone().unwrap_or_default();
-            writeln!(text, "  {similarity:.3} {verdict:8} {inliers:4} inliers  {label}  {id}")?;
+            writeln!(text, "  {similarity:.3} {verdict:8} {inliers:4} inliers  {entry}")?;
         }
     }
     output.print(&report, text)?;

@@ -88,6 +88,7 @@ impl Bench {
 
     fn gallery(&self, gallery: &Gallery) -> Result<()> {
         self.known.chunks(1).for_each(|query| _ = gallery.search(query, 3));
+        _ = (gallery.locate(&self.known[0], false), gallery.pairs(true, || ()));
         _ = gallery.export_to(|_| Ok(Some(std::io::sink())));
         gallery
             .items()?
@@ -192,9 +193,12 @@ fn damaged_fixtures_and_whatever_once_failed_do_no_harm() {
             &std::fs::read(file.path()).unwrap(),
         );
     }
-    for (parser, name) in
-        [("features", "scene-1.v1.features"), ("features", "map.v2.features"), ("gallery", "export.v1.bin")]
-    {
+    for (parser, name) in [
+        ("features", "scene-1.v1.features"),
+        ("features", "map.v2.features"),
+        ("gallery", "export.v1.bin"),
+        ("gallery", "export.v2.bin"),
+    ] {
         let whole = std::fs::read(root.join("../tests/fixtures").join(name)).unwrap();
         for seed in 0..200u64 {
             let (mut bytes, random) =

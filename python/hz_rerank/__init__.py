@@ -12,6 +12,7 @@ from .gallery import Assessment, Gallery, Hit, Recognition
 from .geometry import Fit, fit_points
 from .handle import Handle, Pair, is_verified
 from .maps import Attention, Level, Map, ReceptiveField, gem, receptive_field, select, suppress
+from .objects import Link, Object, Objects, Pairing, Track, Tracker
 from .pca import Pca
 from .toolbox import Mixture, Quantizer, credibility, fit_mixture, kmeans, learn_codebook, pool, search, vote
 
@@ -23,7 +24,7 @@ __all__ = [
     "VERIFIED_ABOVE", "ArgumentError", "Attention", "ConfigError", "Entry", "Error", "Features", "Figures",
     "FileError", "Fit", "FormatError", "Gallery", "Handle", "Hit", "Image", "IncompatibleError", "Interrupted",
     "Level", "LimitError", "Map", "Pair", "Pca", "ReceptiveField", "evaluate", "find_threshold", "fit_points", "gem",
-    "is_verified",
+    "is_verified", "Link", "Object", "Objects", "Pairing", "Track", "Tracker",
     "receptive_field", "select", "suppress",
     "Assessment", "Mixture", "Quantizer", "Recognition", "credibility", "fit_mixture", "kmeans", "learn_codebook",
     "pool", "search", "vote",

@@ -30,7 +30,19 @@ hz_pair = _struct(
     matches=PTR, refusal=c.c_char_p, difference_count=INT, differences=PTR)
 hz_picture = _struct("hz_picture", width=INT, height=INT, rgb=PTR, png=PTR, png_size=SIZE)
 hz_hit = _struct("hz_hit", id=TEXT, label=TEXT, similarity=FLOAT, score=FLOAT, inliers=INT)
-hz_hits = _struct("hz_hits", rows=INT, count=INT, hits=c.POINTER(hz_hit))
+hz_data = _struct("hz_data", bytes=PTR, size=SIZE)
+hz_hits = _struct(
+    "hz_hits", rows=INT, count=INT, hits=c.POINTER(hz_hit), outlines=c.POINTER(FLOAT), data=c.POINTER(hz_data))
+hz_object = _struct(
+    "hz_object", id=TEXT, label=TEXT, data=hz_data, similarity=FLOAT, inliers=INT, transform=DOUBLE * 9,
+    outline=FLOAT * 8)
+hz_track = _struct(
+    "hz_track", number=I64, state=INT, first_frame=I64, last_frame=I64, first_seconds=DOUBLE, last_seconds=DOUBLE)
+hz_objects = _struct("hz_objects", count=INT, objects=c.POINTER(hz_object), partial=INT, tracks=c.POINTER(hz_track))
+hz_link = _struct("hz_link", a=INT, b=INT, similarity=FLOAT, kind=INT, mirrored=INT)
+hz_links = _struct(
+    "hz_links", count=INT, links=c.POINTER(hz_link), entry_count=INT, ids=c.POINTER(TEXT), group_count=INT,
+    groups=c.POINTER(INT))
 hz_fit_options = _struct(
     "hz_fit_options", struct_size=U32, model=INT, threshold_px=FLOAT, max_trials=INT, confidence=DOUBLE, seed=U64)
 hz_fit = _struct("hz_fit", transform=DOUBLE * 9, inliers=INT, trials=INT)
@@ -56,6 +68,8 @@ DESCRIPTORS = ["float", "binary", "builtin"]
 MODELS = ["homography", "affine", "similarity"]
 TYPES = ["f32", "f16", "i8", "u8"]
 LAYOUTS = ["chw", "hwc"]
+STATES = ["appeared", "visible", "hidden", "gone"]
+PAIR_KINDS = ["identical", "copy", "crop", "view"]
 
 # The arguments of each call that returns a status: p is a pointer, i an int, z a size_t, f a float, d a double.
 CHECKED = {
@@ -69,6 +83,8 @@ CHECKED = {
     "gallery_add": "pppp", "gallery_replace": "pppp", "gallery_batch_add": "ppppii", "gallery_remove": "ppip",
     "gallery_count": "pp", "gallery_list": "pp", "gallery_search": "ppiip", "gallery_features": "ppp",
     "gallery_save": "pp", "gallery_vacuum": "p", "gallery_serialize": "ppzp",
+    "gallery_put": "pppppii", "gallery_locate": "ppip", "gallery_pairs": "pip",
+    "tracker_create": "pp", "tracker_update": "ppdp", "tracker_finish": "pp",
     "rankings_evaluate": "pfpp", "threshold_find": "pdp",
     "receptive_field_compute": "piip", "maps_extract": "ppiiip", "gem_pool": "pfp", "attention_load": "pp",
     "attention_apply": "ppppp", "boxes_compute": "piipp", "scores_select": "pifipp", "boxes_suppress": "ppifipp",
@@ -82,7 +98,7 @@ CHECKED = {
 }
 FREEING = [
     "destroy", "features_free", "pair_free", "picture_free", "gallery_close", "hits_free", "attention_free", "pca_free",
-    "matrix_free"]
+    "matrix_free", "objects_free", "links_free", "tracker_free"]
 # fmt: on
 KINDS = {"p": PTR, "i": INT, "z": SIZE, "f": FLOAT, "d": DOUBLE}
 

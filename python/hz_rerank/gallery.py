@@ -5,12 +5,12 @@ from __future__ import annotations
 import ctypes as c
 import os
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ._abi import INT, PTR, TEXT, ArgumentError, hz_hits, library
+from ._abi import INT, PTR, TEXT, ArgumentError, hz_data, hz_hits, library
 from ._calls import (
     MAX_INT,
     Array,
@@ -28,14 +28,23 @@ from ._calls import (
 from .entries import Entries, Entry
 from .features import Features
 from .handle import Handle
+from .objects import Objects, Pairing, label_of, objects_at, pairing_at
 
 
-class Hit(NamedTuple):
+class _HitFields(NamedTuple):
     id: str
     label: str | None
     similarity: float
     score: float
     inliers: int
+
+
+class Hit(_HitFields):
+    """A tuple of id, label, similarity, score and inliers, with more as attributes."""
+
+    outline: Array | None = None
+    """4 × 2: the entry's corners in the query, clockwise from its top left. None without inliers."""
+    data: bytes = b""
 
     @property
     def verified(self) -> bool:
@@ -66,17 +75,20 @@ def _texts(values: Sequence[str | None]) -> Any:
 
 
 def _rows(start: int) -> list[list[Hit]]:
-    found, decode = hz_hits.from_address(start), os.fsdecode
+    found = hz_hits.from_address(start)
+
+    def hit(at: int) -> Hit:
+        own, data = found.hits[at], found.data[at]
+        made = Hit(os.fsdecode(own.id), label_of(own.label), own.similarity, own.score, own.inliers)
+        if own.inliers and not np.isnan(found.outlines[8 * at]):
+            made.outline = np.array(found.outlines[8 * at : 8 * at + 8], "f4").reshape(4, 2)
+        if data.size:
+            made.data = c.string_at(data.bytes, data.size)
+        return made
+
     try:
-        rows = (found.hits[row * found.count : (row + 1) * found.count] for row in range(found.rows))
-        return [
-            [
-                Hit(decode(h.id), None if h.label is None else decode(h.label), h.similarity, h.score, h.inliers)
-                for h in row
-                if h.id
-            ]
-            for row in rows
-        ]
+        rows = (range(row * found.count, (row + 1) * found.count) for row in range(found.rows))
+        return [[hit(at) for at in row if found.hits[at].id] for row in rows]
     finally:
         library.hz_hits_free(start)
 
@@ -133,8 +145,10 @@ class Gallery(Owner):
         handle._adopt(made(library.hz_gallery_handle, self._address), (Gallery.handle, (self,)), self._camera)
         return handle
 
-    def add(self, id: str, entry: Entry, label: str | None = None, *, replace: bool = False) -> None:
-        """Without `replace`, an id that is there already is an error."""
+    def add(self, id: str, entry: Entry, label: str | None = None, *, data: bytes = b"", replace: bool = False) -> None:
+        """`data` comes back with the entry's hits. Without `replace`, an id that is there already is an error."""
+        if data:
+            return self.add_all([id], [entry], [label], data=[data], replace=replace)
         given, function = Entries([entry]), library.hz_gallery_replace if replace else library.hz_gallery_add
         function(self._address, *_texts([id, label]), given.array[0])
 
@@ -144,6 +158,7 @@ class Gallery(Owner):
         entries: Iterable[Entry],
         labels: Sequence[str | None] | None = None,
         *,
+        data: Sequence[bytes] | None = None,
         replace: bool = False,
         timeout: float | None = None,
     ) -> None:
@@ -151,8 +166,14 @@ class Gallery(Owner):
         given, labels = Entries(entries), [None] * len(ids) if labels is None else labels
         if not len(ids) == given.count == len(labels):
             raise ArgumentError(f"{len(ids)} ids have {given.count} entries and {len(labels)} labels")
-        arguments = _texts(ids), _texts(labels), given.array, given.count, replace
-        run(lambda: library.hz_gallery_batch_add(self._address, *arguments), given.images, timeout)
+        call = partial(library.hz_gallery_batch_add, self._address, _texts(ids), _texts(labels), given.array)
+        if data is not None:
+            if len(data) != len(ids):
+                raise ArgumentError(f"{len(ids)} ids have data for {len(data)}")
+            buffers = [np.frombuffer(own, np.uint8) for own in data]
+            spans = (hz_data * len(ids))(*((address(own), own.size) for own in buffers))
+            call = partial(library.hz_gallery_put, *call.args, spans)
+        run(lambda: call(given.count, replace), given.images, timeout)
 
     def remove(self, ids: Sequence[str]) -> int:
         """Gives how many of them were there."""
@@ -174,6 +195,18 @@ class Gallery(Owner):
         arguments = given.array, given.count, min(top_k, MAX_INT), c.byref(out)
         run(lambda: library.hz_gallery_search(self._address, *arguments), given.count, timeout)
         return _rows(out.value or 0)
+
+    def locate(self, query: Entry, *, timeout: float | None = None, partial: bool = False) -> Objects:
+        """Every instance of every entry in a photo. With `partial`, the timeout gives what was found so far, and no error."""
+        given, out = Entries([query]), PTR()
+        run(lambda: library.hz_gallery_locate(self._address, given.array[0], partial, c.byref(out)), 1, timeout)
+        return objects_at(out.value or 0)
+
+    def pairs(self, *, mirrored: bool = False, timeout: float | None = None) -> Pairing:
+        """All verified pairs of entries, and their groups. It changes nothing."""
+        out = PTR()
+        run(lambda: library.hz_gallery_pairs(self._address, mirrored, c.byref(out)), MAX_INT, timeout)
+        return pairing_at(out.value or 0)
 
     def recognize(self, queries: Iterable[Entry], *, timeout: float | None = None) -> list[Recognition]:
         """For each query, the label that its verified results vote for."""

@@ -44,9 +44,9 @@ class _Shard:
         return job(self.gallery, *arguments)
 
 
-def _add(gallery: Gallery, rows: list[tuple[str, Entry, str | None]]) -> None:
-    ids, entries, labels = zip(*rows, strict=True)
-    gallery.add_all(ids, entries, labels, replace=True)
+def _add(gallery: Gallery, rows: list[tuple[str, Entry, str | None, bytes]]) -> None:
+    ids, entries, labels, data = zip(*rows, strict=True)
+    gallery.add_all(ids, entries, labels, data=data, replace=True)
 
 
 def _extract(gallery: Gallery, entries: list[Entry]) -> list[Features]:
@@ -131,9 +131,17 @@ class ShardedGallery:
     def __len__(self) -> int:
         return sum(self._gather(self._each(len)))
 
-    def add_all(self, ids: Sequence[str], entries: Iterable[Entry], labels: Sequence[str | None] | None = None) -> None:
+    def add_all(
+        self,
+        ids: Sequence[str],
+        entries: Iterable[Entry],
+        labels: Sequence[str | None] | None = None,
+        *,
+        data: Sequence[bytes] | None = None,
+    ) -> None:
         """Adds or replaces. After an error some shards may have their part; calling again is safe."""
-        rows = zip(ids, map(_portable, entries), [None] * len(ids) if labels is None else labels, strict=True)
+        labels, data = [None] * len(ids) if labels is None else labels, [b""] * len(ids) if data is None else data
+        rows = zip(ids, map(_portable, entries), labels, data, strict=True)
         self._spread(_add, self._by_shard(ids, rows))
 
     def remove(self, ids: Sequence[str]) -> None:

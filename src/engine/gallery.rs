@@ -7,6 +7,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::batch::each_readable;
+use super::entry::content_hash;
 use super::resolve::Resolver;
 use super::{Engine, Entry, FileKind, NewFile, Overrides, setup};
 use crate::error::{ErrorKind, Result, ensure, error};
@@ -14,7 +15,10 @@ use crate::features::{Features, Kind};
 #[cfg(feature = "store")]
 use crate::gallery::Sqlite;
 use crate::gallery::flat::{self, Export};
-use crate::gallery::{Addition, Item, Memory, Provenance, Record, Setup, Snapshot, Store, View};
+use crate::gallery::{
+    Addition, Item, Known, MAX_DATA_BYTES, Memory, Provenance, Record, Setup, Snapshot, Store, View,
+};
+use crate::image::Source;
 use crate::index::Query;
 use crate::pipeline::{Collection, Hit, Memo};
 use crate::runtime::files::OpenFile;
@@ -27,6 +31,15 @@ pub struct Found {
     pub item: Arc<Item>,
     /// Its index is the entry's place in the gallery's list at the time of the search.
     pub hit: Hit,
+    /// The caller's bytes that are kept with the entry.
+    pub data: Bytes,
+}
+
+impl Found {
+    pub(super) fn new(view: &View, hit: Hit) -> Result<Self> {
+        let record = &view.snapshot.records[hit.index];
+        Ok(Self { item: record.item.clone(), hit, data: view.data(record)? })
+    }
 }
 
 /// What became of an entry that was offered to [`Gallery::enroll`].
@@ -34,7 +47,7 @@ pub struct Found {
 pub enum Enrolled {
     /// Its id was new.
     Added,
-    /// Its id was there, with other content or another label.
+    /// Its id was there, with other content, another label or other data.
     Replaced,
     /// It was there as it is.
     Unchanged,
@@ -170,7 +183,7 @@ impl Gallery {
     }
 
     /// Runs a job on the gallery as it is now, and once more if a writer pulled that from under it.
-    fn with_view<T>(&self, job: impl Fn(&View) -> Result<T>) -> Result<T> {
+    pub(super) fn with_view<T>(&self, mut job: impl FnMut(&View) -> Result<T>) -> Result<T> {
         let view = self.view()?;
         job(&view).or_else(|error| if view.is_outdated() { job(&self.view()?) } else { Err(error) })
     }
@@ -188,24 +201,70 @@ impl Gallery {
     /// Adds all or none; in a file, they are on the disk when this returns. Without `replace`, an id that
     /// is there already is an error.
     pub fn add(&self, items: Vec<Item>, entries: &[Entry], replace: bool) -> Result<()> {
+        self.add_with_data(items, entries, &vec![Bytes::new(); entries.len()], replace)
+    }
+
+    /// The same, with bytes of the caller's own for each entry, which come back with its hits.
+    pub fn add_with_data(
+        &self,
+        items: Vec<Item>,
+        entries: &[Entry],
+        data: &[Bytes],
+        replace: bool,
+    ) -> Result<()> {
         ensure!(items.len() == entries.len(), Argument, "{} ids have {} entries", items.len(), entries.len());
+        ensure!(items.len() == data.len(), Argument, "{} ids have data for {}", items.len(), data.len());
         let items: Vec<_> = items.into_iter().map(Arc::new).collect();
         let additions = self.engine.each_entry("batch", entries, |workers, resolver, index, entry| {
-            Ok(self.addition(workers, resolver, &items[index], entry, None)?.expect("nothing is known of it"))
+            Ok(self
+                .addition(workers, resolver, (&items[index], entry, Some(&data[index])), None)?
+                .expect("nothing is known of it"))
         })?;
         self.changed(|store| store.add(additions, replace))
     }
 
-    /// Adds or replaces the entries that can be read and are not there as they are.
+    /// From now on, ids that are absolute paths follow the gallery's file when it is moved or copied together with their images.
+    pub fn anchor(&self) -> Result<()> {
+        // Only the low half of a stored hash is salted.
+        let is_source = |path: &Path, source: Provenance| {
+            let bytes = OpenFile::new(path).and_then(|file| file.read());
+            bytes.is_ok_and(|bytes| {
+                content_hash(&Source::Encoded(&bytes).into()) >> 64 == source.content >> 64
+            })
+        };
+        self.changed(|store| store.anchor(&is_source))
+    }
+
+    /// Adds or replaces the entries that can be read and are not there as they are. Each keeps its data.
     pub fn enroll(&self, batch: &[(Arc<Item>, Entry)], progress: impl Fn() + Sync) -> Result<Vec<Enrolled>> {
+        self.enroll_with_data(batch, &[], progress)
+    }
+
+    /// The same, but an entry that has `data` at its index gets that.
+    pub fn enroll_with_data(
+        &self,
+        batch: &[(Arc<Item>, Entry)],
+        data: &[Option<Bytes>],
+        progress: impl Fn() + Sync,
+    ) -> Result<Vec<Enrolled>> {
         let ids: Vec<_> = batch.iter().map(|(item, _)| &item.id[..]).collect();
         let known = self.changed(|store| store.look_up(&ids))?;
-        let offers: Vec<_> = batch.iter().zip(&known).collect();
-        let made =
-            each_readable(&self.engine, &offers, progress, |workers, resolver, ((item, entry), known)| {
-                let known = known.as_ref().filter(|(old, _)| old == item).map(|&(_, provenance)| provenance);
-                self.addition(workers, resolver, item, entry, known)
-            })?;
+        let offers: Vec<_> = batch.iter().zip(&known).enumerate().collect();
+        let made = each_readable(
+            &self.engine,
+            &offers,
+            progress,
+            |workers, resolver, &(index, ((item, entry), known))| {
+                let data = data.get(index).and_then(Option::as_ref);
+                let is_same = |old: &&Known| old.item == *item && data.is_none_or(|data| *data == old.data);
+                self.addition(
+                    workers,
+                    resolver,
+                    (item, entry, data),
+                    known.as_ref().filter(is_same).map(|old| old.provenance),
+                )
+            },
+        )?;
         // Features of a kind that the gallery cannot take must not keep the others out.
         let mut outcomes = Vec::new();
         let mut by_kind = Vec::<(Kind, Vec<usize>, Vec<Addition>)>::new();
@@ -244,11 +303,16 @@ impl Gallery {
         &self,
         workers: Workers,
         resolver: &Resolver,
-        item: &Arc<Item>,
-        entry: &Entry,
+        (item, entry, data): (&Arc<Item>, &Entry, Option<&Bytes>),
         known: Option<Provenance>,
     ) -> Result<Option<Addition>> {
         item.check()?;
+        let length = data.map_or(0, Bytes::len);
+        ensure!(
+            length <= MAX_DATA_BYTES,
+            Limit,
+            "the data has {length} bytes, past the limit of {MAX_DATA_BYTES}"
+        );
         let Some((mut features, provenance)) = resolver.unless_known(workers, entry, known)? else {
             return Ok(None);
         };
@@ -257,7 +321,7 @@ impl Gallery {
         if !features.code().is_empty() && !features.global.is_empty() {
             Arc::make_mut(&mut features).global = Vec::new();
         }
-        Ok(Some(Addition { item: item.clone(), features, provenance }))
+        Ok(Some(Addition { item: item.clone(), features, provenance, data: data.cloned() }))
     }
 
     /// Gives the number of the ids that were there.
@@ -291,12 +355,12 @@ impl Gallery {
         // The last connection to close tidies the file, which should not happen between the queries of a batch.
         let _open = (queries.len() > 1).then(|| self.view()).transpose()?;
         let search = |workers, query: &Query| {
-            self.with_collection(|collection, records| {
-                let hits = engine
-                    .pipeline
-                    .search(workers, query, collection, top_k, &|index| eligible(&records[index]))?;
+            self.with_collection(|collection, view| {
+                let hits = engine.pipeline.search(workers, query, collection, top_k, &|index| {
+                    eligible(&view.snapshot.records[index])
+                })?;
                 let _claim = super::ranking::claim_results(1, hits.len())?;
-                Ok(hits.into_iter().map(|hit| Found { item: records[hit.index].item.clone(), hit }).collect())
+                hits.into_iter().map(|hit| Found::new(view, hit)).collect()
             })
         };
         engine.each_entry("query", queries, |workers, resolver, _, entry| {
@@ -305,16 +369,13 @@ impl Gallery {
     }
 
     /// Runs a job on the entries as they are now.
-    pub(super) fn with_collection<T>(
-        &self,
-        job: impl Fn(Collection, &[Arc<Record>]) -> Result<T>,
-    ) -> Result<T> {
+    pub(super) fn with_collection<T>(&self, job: impl Fn(Collection, &View) -> Result<T>) -> Result<T> {
         self.with_view(|view| {
             let records = &view.snapshot.records;
             let features = |index: usize| {
                 view.features(&records[index]).map_err(|error| error.about(&self.name).general())
             };
-            job(Collection { candidates: &*view.snapshot, features: &features, memo: &self.memo }, records)
+            job(Collection { candidates: &*view.snapshot, features: &features, memo: &self.memo }, view)
         })
     }
 

@@ -11,6 +11,7 @@ mod gallery;
 mod headers;
 mod kinds;
 mod learn;
+mod objects;
 mod overrides;
 mod parts;
 #[cfg(feature = "codecs")]
@@ -32,6 +33,7 @@ pub use entry::Entry;
 pub use gallery::{Enrolled, Exported, Found, Gallery};
 pub use headers::Scrutiny;
 pub use kinds::FileKind;
+pub use objects::{Pairing, Tracker};
 pub use overrides::Overrides;
 pub use ranking::Shortlist;
 pub use toolbox::api::*;
@@ -62,6 +64,8 @@ pub struct Engine {
     extractor: Arc<dyn Extractor>,
     encoder: Arc<dyn Encoder>,
     pipeline: Pipeline,
+    /// For windows of an image, which have built-in features alone, where the pipeline needs more.
+    local_pipeline: Pipeline,
     toolbox: toolbox::Equipment,
     camera: camera::CameraSlot,
     pool: Pool,
@@ -114,6 +118,7 @@ impl Engine {
             memo: Memo::default(),
             #[cfg(feature = "network")]
             model,
+            local_pipeline: parts::pipeline(cpu, &config, &codebook),
             config,
             files,
             cpu,

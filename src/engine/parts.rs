@@ -35,13 +35,16 @@ impl Parts {
             reduction: reduction.for_pooler(&*pooler),
             pooler,
         };
-        let scorer = Asmk::shared(cpu, &codebook, Arc::new(Cosine(cpu)), config.global_weight as f32);
-        let pipeline = Pipeline {
-            shortlist: config.shortlist,
-            extends_shortlist: config.extend_shortlist,
-            ..Pipeline::new(scorer, verifier(cpu, config, None))
-        };
-        Ok(Self { codebook, dense, encoder: Arc::new(Unencoded), pipeline })
+        Ok(Self { pipeline: pipeline(cpu, config, &codebook), codebook, dense, encoder: Arc::new(Unencoded) })
+    }
+}
+
+pub(super) fn pipeline(cpu: Cpu, config: &Config, codebook: &Arc<Codebook>) -> Pipeline {
+    let scorer = Asmk::shared(cpu, codebook, Arc::new(Cosine(cpu)), config.global_weight as f32);
+    Pipeline {
+        shortlist: config.shortlist,
+        extends_shortlist: config.extend_shortlist,
+        ..Pipeline::new(scorer, verifier(cpu, config, None))
     }
 }
 

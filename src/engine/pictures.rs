@@ -7,10 +7,13 @@ use crate::draw::{self, Thumbnail};
 use crate::error::Result;
 use crate::features::Features;
 use crate::image::{Image, Source};
+use crate::objects::Object;
 use crate::runtime::files::load;
 use crate::verify::PairReport;
 
+/// The longer side of each image of a pair, and of a photo with its objects.
 const SIDE_PX: u32 = 720;
+const PHOTO_PX: u32 = 1600;
 
 impl Engine {
     /// An entry's image or, if it has none, its keypoints.
@@ -27,6 +30,11 @@ impl Engine {
             _ => None,
         };
         found.map_or_else(|| Ok(Thumbnail::of_features(&*self.extract(entry)?, longer_side)), Ok)
+    }
+
+    /// The picture of a photo with the objects that were located in it, each under a name.
+    pub fn draw_objects(&self, photo: &Entry, objects: &[(&Object, String)]) -> Result<RgbImage> {
+        Ok(draw::objects(self.thumbnail(photo, PHOTO_PX)?, objects))
     }
 
     /// The picture of what [`verify_pair`](Self::verify_pair) reported of two entries.

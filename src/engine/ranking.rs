@@ -10,7 +10,7 @@ use super::{Engine, Entry};
 use crate::error::{Result, ensure};
 use crate::image::Role;
 use crate::index::{Query, Scan, Scores};
-use crate::pipeline::{Collection, Hit, Ranking};
+use crate::pipeline::{Collection, Hit, rank};
 use crate::runtime::memory::{self, Claim};
 use crate::runtime::workers::Workers;
 use crate::verify::PairReport;
@@ -128,7 +128,8 @@ impl Engine {
                         .and_then(|features| verifier.verdict(&features))
                         .map_err(|error| candidate(index).blame(error))
                 })?;
-                Ok(Ranking::new(&scores, chosen.as_deref(), verdicts, &*verifier)?.top(top_k))
+                let verdicts = chosen.as_ref().map(|chosen| chosen.iter().copied().zip(verdicts).collect());
+                rank(&scores, verdicts, &*verifier, top_k)
             })
         })
     }

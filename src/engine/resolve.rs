@@ -46,6 +46,24 @@ impl<'a> Resolver<'a> {
         pipeline.scoring_time.time(|| pipeline.scorer.prepare_query(workers, features))
     }
 
+    /// Lends an entry's image to a job; `None` if it has features only.
+    pub fn with_image<T>(&self, entry: &Entry, job: impl FnOnce(Option<&Image>) -> Result<T>) -> Result<T> {
+        let bytes;
+        let image = match entry {
+            Entry::Image(image) => Some(*image),
+            Entry::Path(path) if !is_delf(path) => {
+                let file = OpenFile::new(path)?;
+                check_header(&file)?;
+                bytes = file.read()?;
+                Some(Source::Encoded(&bytes).into())
+            }
+            _ => None,
+        };
+        job(image
+            .as_ref()
+            .filter(|image| !matches!(image.source, Source::Encoded(bytes) if Features::is_file(bytes))))
+    }
+
     /// The features of a gallery file that the cache knows by its stamp.
     pub fn cached(&self, file: &OpenFile) -> Option<Arc<Features>> {
         self.cache.by_stamp(&self.stamp(file, Role::Gallery)?)

@@ -93,7 +93,7 @@ mod tests {
 
     #[test]
     fn metrics_match_a_hand_worked_case() {
-        let hit = |(index, similarity)| Hit { index, similarity, score: 0.0, inliers: 0 };
+        let hit = |(index, similarity)| Hit { index, similarity, ..Hit::default() };
         let ranking: Vec<_> = [0.9, 0.7, 0.5, 0.1].into_iter().enumerate().map(hit).collect();
         let outcomes = [
             Outcome::of(&ranking, |index| index == 0 || index == 2, 2, 0.6),

@@ -3,6 +3,7 @@
 mod arrays;
 pub(crate) mod container;
 mod delf;
+mod derived;
 mod file;
 mod floats;
 mod kind;
@@ -13,6 +14,7 @@ use std::sync::OnceLock;
 
 pub use arrays::{Arrays, Descriptors};
 pub(crate) use delf::read_datum;
+pub(crate) use derived::mirror_code;
 pub(crate) use floats::{Floats, check_finite};
 pub(crate) use kind::{Kind, Space};
 
@@ -104,6 +106,29 @@ pub(crate) struct Encoded {
 }
 
 impl Features {
+    /// Built-in features without a picture, of which the first `bright` are bright blobs.
+    pub(crate) fn builtin(
+        extent: Extent,
+        keypoints: Vec<Keypoint>,
+        codes: Codes,
+        codebook: u64,
+        bright: usize,
+    ) -> Self {
+        Self {
+            extent,
+            keypoints,
+            has_scales: true,
+            has_angles: true,
+            strengths: Vec::new(),
+            family: Family::Sift { codebook, bright, signature: OnceLock::new() },
+            codes,
+            global: Vec::new(),
+            network: None,
+            encoded: None,
+            picture: None,
+        }
+    }
+
     /// The number of keypoints.
     pub fn len(&self) -> usize {
         self.keypoints.len()

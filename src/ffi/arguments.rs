@@ -9,6 +9,7 @@ use libc::{c_char, c_int};
 use ndarray::ArrayView2;
 
 use crate::error::{Result, ensure, error};
+use crate::runtime::files::path_of;
 
 pub(super) fn pointer<T>(name: impl Display, pointer: *const T) -> Result<NonNull<T>> {
     ensure!(pointer.is_aligned(), Argument, "{name} is not aligned for its type");
@@ -73,15 +74,5 @@ pub(super) unsafe fn text<'a>(name: &str, text: *const c_char) -> Result<&'a CSt
 }
 
 pub(super) unsafe fn file_path<'a>(name: &str, start: *const c_char) -> Result<&'a Path> {
-    path(unsafe { text(name, start) }?.to_bytes())
-}
-
-#[cfg(unix)]
-pub(super) fn path(bytes: &[u8]) -> Result<&Path> {
-    Ok(Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes)))
-}
-
-#[cfg(not(unix))]
-pub(super) fn path(bytes: &[u8]) -> Result<&Path> {
-    str::from_utf8(bytes).map(Path::new).map_err(|_| error!(Argument, "the path is not UTF-8"))
+    path_of(unsafe { text(name, start) }?.to_bytes())
 }

@@ -5,13 +5,14 @@ use std::mem::offset_of;
 
 use libc::{c_int, c_void};
 
-use super::arguments::{count, has_tag, path, pointer, slice};
+use super::arguments::{count, has_tag, pointer, slice};
 use super::features::hz_features;
 use super::growable::Growable;
 use super::object::Object;
 use crate::engine::{Engine, Entry, FrameLayout};
 use crate::error::{Result, ensure, error};
 use crate::image::{Image, PixelFormat, Pixels, Region, Source};
+use crate::runtime::files::path_of;
 
 /// Also spelt out in `HZ_IMAGE_INIT`, in cbindgen.toml.
 const IMAGE_TAG: [u8; 8] = *b"\xFFHZIMAGE";
@@ -171,7 +172,7 @@ pub(super) unsafe fn entry<'a>(
 fn path_entry(bytes: &[u8]) -> Result<Entry<'_>> {
     let printable =
         str::from_utf8(bytes).is_ok_and(|text| !text.is_empty() && !text.contains(char::is_control));
-    let path = path(bytes)?;
+    let path = path_of(bytes)?;
     ensure!(
         printable && bytes.len() < MAX_PATH_BYTES || path.exists(),
         Argument,

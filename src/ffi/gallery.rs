@@ -1,5 +1,7 @@
 //! Galleries: opened, changed, searched and exported.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use libc::{c_char, c_int, c_void};
 
@@ -8,11 +10,11 @@ use super::entry::{entries, entry};
 use super::error::boundary;
 use super::features::hz_features;
 use super::handle::{Handle, overrides};
-use super::hits::hz_hits;
+use super::hits::{hz_data, hz_hits};
 use super::object::Object;
 use crate::engine::{Config, Engine, Gallery};
 use crate::error::{Result, ensure};
-use crate::gallery::Item;
+use crate::gallery::{Item, MAX_DATA_BYTES};
 
 /// Entries under the caller's ids. Any number of threads may share a gallery, and of processes its file.
 pub struct hz_gallery {
@@ -22,10 +24,10 @@ pub struct hz_gallery {
 impl Object for hz_gallery {
     const TAG: [u8; 8] = *b"\xFFHZGALLR";
     const NAME: &str = "an hz_gallery";
-    type Value = Gallery;
+    type Value = Arc<Gallery>;
 }
 
-pub(super) unsafe fn open<'a>(gallery: *const hz_gallery) -> Result<&'a Gallery> {
+pub(super) unsafe fn open<'a>(gallery: *const hz_gallery) -> Result<&'a Arc<Gallery>> {
     unsafe { hz_gallery::open("gallery", gallery) }
 }
 
@@ -68,7 +70,7 @@ pub unsafe extern "C" fn hz_gallery_open(
 }
 
 /// Makes a gallery in memory that begins as an export, and searches it in place: the bytes, which may lie in
-/// flash or a mapping at any alignment, must stay as they are until hz_gallery_close. Changes never touch them.
+/// flash or a mapping at any alignment, must stay as they are until it and its trackers are freed. Changes never touch them.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_load(
     bytes: *const c_void,
@@ -87,7 +89,7 @@ pub unsafe extern "C" fn hz_gallery_load(
     })
 }
 
-/// Frees a gallery that no call is using. NULL is ignored. Hits, features and handles outlive it.
+/// Frees a gallery that no call is using. NULL is ignored. Results, features, handles and trackers outlive it.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_close(gallery: *mut hz_gallery) {
     unsafe { hz_gallery::free(gallery) }
@@ -149,6 +151,20 @@ pub unsafe extern "C" fn hz_gallery_batch_add(
     count: c_int,
     replace: c_int,
 ) -> c_int {
+    unsafe { hz_gallery_put(gallery, ids, labels, batch, std::ptr::null(), count, replace) }
+}
+
+/// hz_gallery_batch_add, with up to 1 MiB of your own data for each entry, which comes back with its hits. data may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_gallery_put(
+    gallery: *const hz_gallery,
+    ids: *const *const c_char,
+    labels: *const *const c_char,
+    batch: *const *const c_void,
+    data: *const hz_data,
+    count: c_int,
+    replace: c_int,
+) -> c_int {
     boundary(|| unsafe {
         let gallery = open(gallery)?;
         let count = arguments::count("count", count)?;
@@ -157,7 +173,27 @@ pub unsafe extern "C" fn hz_gallery_batch_add(
             item(&format!("ids[{index}]"), id, labels.map_or(std::ptr::null(), |labels| labels[index]))
         };
         let items = slice("ids", ids, count)?.iter().enumerate().map(read).collect::<Result<_>>()?;
-        gallery.add(items, &entries(gallery.engine(), "batch", slice("batch", batch, count)?)?, replace != 0)
+        let copy = |(index, &hz_data { bytes, size })| {
+            ensure!(
+                size <= MAX_DATA_BYTES,
+                Limit,
+                "data[{index}] has {size} bytes, past the limit of {MAX_DATA_BYTES}"
+            );
+            slice(format_args!("data[{index}].bytes"), bytes.cast(), size).map(Bytes::copy_from_slice)
+        };
+        let mut data = optional_slice("data", data, count)?
+            .unwrap_or_default()
+            .iter()
+            .enumerate()
+            .map(copy)
+            .collect::<Result<Vec<_>>>()?;
+        data.resize(count, Bytes::new());
+        gallery.add_with_data(
+            items,
+            &entries(gallery.engine(), "batch", slice("batch", batch, count)?)?,
+            &data,
+            replace != 0,
+        )
     })
 }
 

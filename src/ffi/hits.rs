@@ -1,11 +1,11 @@
 //! What a gallery's search or list gives.
 
-use std::ffi::CString;
 use std::ptr::null;
 use std::sync::Arc;
 
-use libc::{c_char, c_int};
+use libc::{c_char, c_int, c_void};
 
+use super::kept::Kept;
 use crate::engine::Found;
 use crate::error::Result;
 use crate::gallery::Item;
@@ -25,7 +25,16 @@ pub struct hz_hit {
     pub inliers: c_int,
 }
 
-/// The library owns it, with its strings.
+/// A caller's own bytes, which a gallery keeps with an entry. Those that the library gives are followed by a NUL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct hz_data {
+    /// NULL for none.
+    pub bytes: *const c_void,
+    pub size: usize,
+}
+
+/// The library owns it, with its strings; later versions may add fields at its end.
 #[repr(C)]
 pub struct hz_hits {
     pub rows: c_int,
@@ -33,43 +42,55 @@ pub struct hz_hits {
     pub count: c_int,
     /// Row after row, each best first.
     pub hits: *const hz_hit,
+    /// For each hit, 8 values: x and y of the entry's corners in the query, clockwise from its top left. NaN without inliers.
+    pub outlines: *const f32,
+    /// For each hit, its entry's data. A list has none.
+    pub data: *const hz_data,
 }
 
 #[repr(C)]
 struct OwnedHits {
     rows: hz_hits,
     hits: Vec<hz_hit>,
-    texts: Vec<CString>,
+    outlines: Vec<[[f32; 2]; 4]>,
+    data: Vec<hz_data>,
+    kept: Kept,
 }
 
 impl hz_hits {
     pub(super) fn of(rows: Vec<Vec<Found>>) -> Result<*mut Self> {
-        let bytes =
-            |Found { item, .. }: &Found| 192 + item.id.len() + item.label.as_ref().map_or(0, Vec::len);
+        let bytes = |Found { item, data, .. }: &Found| {
+            288 + item.id.len() + item.label.as_ref().map_or(0, Vec::len) + data.len()
+        };
         let _claim = memory::claim_if_large(rows.iter().flatten().map(bytes).sum(), "the results")?;
         let count = rows.iter().map(Vec::len).max().unwrap_or(0);
-        let mut texts = Vec::new();
-        let mut keep = |text: &Vec<u8>| {
-            texts.push(CString::new(text.clone()).unwrap_or_default());
-            texts[texts.len() - 1].as_ptr()
-        };
-        let mut hits = Vec::new();
-        let padding = hz_hit { id: null(), label: null(), similarity: 0.0, score: 0.0, inliers: 0 };
-        for row in &rows {
-            let hit = |Found { item, hit: Hit { similarity, score, inliers, .. } }: &Found| {
-                let id = keep(&item.id);
-                let label = item.label.as_ref().map_or(null(), &mut keep);
-                hz_hit { id, label, similarity: *similarity, score: *score, inliers: *inliers as c_int }
-            };
-            hits.extend(row.iter().map(hit).chain(std::iter::repeat(padding)).take(count));
+        let (mut hits, mut outlines, mut data, mut kept) =
+            (Vec::new(), Vec::new(), Vec::new(), Kept::default());
+        for found in rows.iter().flat_map(|row| (0..count).map(|place| row.get(place))) {
+            let Hit { similarity, score, inliers, outline, .. } =
+                found.map(|found| found.hit).unwrap_or_default();
+            let [id, label] = found.map_or([null(); 2], |found| kept.item(&found.item));
+            hits.push(hz_hit { id, label, similarity, score, inliers: inliers as c_int });
+            outlines.push(outline.map_or([[f32::NAN; 2]; 4], |outline| outline.0));
+            data.push(kept.data(found.map_or(&[], |found| &found.data)));
         }
-        let rows = Self { rows: rows.len() as c_int, count: count as c_int, hits: hits.as_ptr() };
-        Ok(Box::into_raw(Box::new(OwnedHits { rows, hits, texts })).cast())
+        let rows = Self {
+            rows: rows.len() as c_int,
+            count: count as c_int,
+            hits: hits.as_ptr(),
+            outlines: outlines.as_ptr().cast(),
+            data: data.as_ptr(),
+        };
+        Ok(Box::into_raw(Box::new(OwnedHits { rows, hits, outlines, data, kept })).cast())
     }
 
     pub(super) fn of_items(items: Vec<Arc<Item>>) -> Result<*mut Self> {
-        let hit = Hit { index: 0, similarity: 0.0, score: 0.0, inliers: 0 };
-        Self::of(vec![items.into_iter().map(|item| Found { item, hit }).collect()])
+        Self::of(vec![
+            items
+                .into_iter()
+                .map(|item| Found { item, hit: Hit::default(), data: Default::default() })
+                .collect(),
+        ])
     }
 }
 

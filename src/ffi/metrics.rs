@@ -62,7 +62,7 @@ impl hz_rankings {
                     "row {query} has index {index} twice"
                 );
                 ensure!(similarity.is_finite(), Argument, "similarities[{at}] is NaN or infinite");
-                Ok(Hit { index, similarity, score: 0.0, inliers: 0 })
+                Ok(Hit { index, similarity, ..Hit::default() })
             };
             let row = (query * top_k..(query + 1) * top_k).take_while(|&at| indices[at] != -1);
             visit(&row.map(hit).collect::<Result<Vec<_>>>()?, class, classes);

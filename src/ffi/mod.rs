@@ -19,12 +19,15 @@ mod gallery;
 mod growable;
 mod handle;
 mod hits;
+mod kept;
 mod maps;
 #[cfg(feature = "opencv")]
 mod mat;
 mod metrics;
 mod object;
+mod objects;
 mod pair;
+mod pairs;
 mod pca;
 mod picture;
 mod points;
@@ -32,6 +35,7 @@ mod receptive;
 mod rerank;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
+mod tracker;
 
 pub use attention::*;
 pub use boxes::*;
@@ -45,9 +49,12 @@ pub use handle::*;
 pub use hits::*;
 pub use maps::*;
 pub use metrics::*;
+pub use objects::*;
 pub use pair::*;
+pub use pairs::*;
 pub use pca::*;
 pub use picture::*;
 pub use points::*;
 pub use receptive::*;
 pub use rerank::*;
+pub use tracker::*;

@@ -34,7 +34,7 @@ pub extern "C" fn hz_is_verified(similarity: f32, inliers: c_int) -> c_int {
 
 /// Exactly `top_k` results.
 pub(super) fn padded(hits: &[Hit], top_k: usize) -> impl Iterator<Item = hz_result> {
-    let result = |&Hit { index, similarity, score, inliers }: &Hit| hz_result {
+    let result = |&Hit { index, similarity, score, inliers, .. }: &Hit| hz_result {
         index: index as c_int,
         similarity,
         score,

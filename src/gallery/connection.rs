@@ -22,7 +22,7 @@ use crate::runtime::process::PerProcess;
 
 /// "HZGA", as SQLite's application id.
 pub(super) const APPLICATION: i32 = 0x485A_4741;
-pub(super) const VERSION: i32 = 1;
+pub(super) const VERSION: i32 = 2;
 /// How long a call waits for another writer.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A log that another user is just making or recovering cannot be used for a moment, so opening is tried again.
@@ -208,19 +208,23 @@ impl Connection {
     }
 
     fn check_version(&self) -> Result<()> {
-        let read = |name| self.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
         ensure!(
-            read("application_id")? == APPLICATION,
+            self.pragma_query_value(None, "application_id", |row| row.get::<_, i32>(0))? == APPLICATION,
             Format,
             "not a gallery file: it is empty, or another program's database"
         );
-        let version = read("user_version")?;
+        let version = self.version()?;
         ensure!(
             version <= VERSION,
             Format,
             "the gallery file has version {version}, newer than this library's {VERSION}"
         );
         Ok(())
+    }
+
+    /// The version of the file's tables.
+    pub fn version(&self) -> Result<i32> {
+        Ok(self.prepare_cached("PRAGMA user_version")?.query_one([], |row| row.get(0))?)
     }
 
     /// The number that every commit raises.

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::features::Features;
 use crate::features::container::{Container, Writer};
 
-const FILE: Container = Container { name: "gallery export", magic: *b"\x89HZFLAT\n", version: 1 };
+const FILE: Container = Container { name: "gallery export", magic: *b"\x89HZFLAT\n", version: 2 };
 
 /// Whether `bytes` begin as a flat image does.
 pub(crate) fn is_file(bytes: &[u8]) -> bool {
@@ -50,7 +50,19 @@ impl<'a> Export<'a> {
         for Segment { records, starts, signs, slots } in view.snapshot.segments.iter().map(Arc::as_ref) {
             let mut table = Writer::default();
             table.count(records.len());
-            records.iter().zip(&mut lengths).for_each(|(record, length)| record.write(&mut table, length));
+            for (record, length) in records.iter().zip(&mut lengths) {
+                let data = view.data(record)?;
+                let _claim = (!data.is_empty())
+                    .then(|| {
+                        crate::runtime::memory::claim_if_large(
+                            2 * (table.length() + data.len()),
+                            "the export",
+                        )
+                    })
+                    .transpose()?;
+                record.write(&mut table, length);
+                table.text(&data);
+            }
             table.count(slots.len() / 2);
             head.extend([table.into_bytes().into(), signs.clone(), slots.clone(), starts.clone()]);
         }
@@ -94,9 +106,12 @@ pub(crate) fn read(image: &Bytes) -> Result<(Setup, usize, Snapshot)> {
             .ok_or_else(|| file.corrupt("a segment is too long"))?;
         let _claim = crate::runtime::memory::claim(512 * count, "the gallery's entries")?;
         let mut body = |length| Ok(Body::File(image.slice_ref(features.take(length)?)));
-        let records =
-            (key..key + count as i64).map(|key| Record::read(&mut file, key, &mut body).map(Arc::new));
-        let records = records.collect::<Result<_>>()?;
+        let read = |key| {
+            let record = Record::read(&mut file, key, &mut body)?;
+            let data = if file.version >= 2 { image.slice_ref(file.text()?) } else { Bytes::new() };
+            Ok(Arc::new(Record { data, ..record }))
+        };
+        let records = (key..key + count as i64).map(read).collect::<Result<_>>()?;
         let postings = file.count()?;
         let mut part = |count: usize, bytes: usize| {
             file.take(count.saturating_mul(bytes)).map(|part| image.slice_ref(part))

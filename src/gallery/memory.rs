@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use super::{Addition, Item, Provenance, Record, Snapshot, Store, View, check_additions, taken};
+use super::{Addition, Item, Known, Provenance, Record, Snapshot, Store, View, check_additions, taken};
 use crate::error::{Result, error};
 use crate::features::Kind;
 use crate::runtime::memory;
@@ -15,9 +15,8 @@ const ENTRY_BYTES: usize = 512;
 #[derive(Clone)]
 struct Entry {
     key: i64,
-    item: Arc<Item>,
     kind: Kind,
-    provenance: Provenance,
+    known: Known,
 }
 
 #[derive(Clone, Default)]
@@ -37,10 +36,10 @@ impl State {
         self.added.is_empty() && self.removed.is_empty()
     }
 
-    fn insert(&mut self, item: Arc<Item>, kind: Kind, provenance: Provenance) -> i64 {
-        self.remove(&item.id);
+    fn insert(&mut self, known: Known, kind: Kind) -> i64 {
+        self.remove(&known.item.id);
         *self.kinds.entry(kind).or_default() += 1;
-        self.entries.insert(item.id.clone(), Entry { key: self.next_key, item, kind, provenance });
+        self.entries.insert(known.item.id.clone(), Entry { key: self.next_key, kind, known });
         self.next_key += 1;
         self.next_key - 1
     }
@@ -64,10 +63,14 @@ impl Memory {
     pub fn new(snapshot: Snapshot) -> Result<Self> {
         let _claim = memory::claim(ENTRY_BYTES * snapshot.records.len(), "the gallery's entries")?;
         let mut state = State::default();
-        snapshot
-            .records
-            .iter()
-            .for_each(|record| _ = state.insert(record.item.clone(), record.kind, Provenance::default()));
+        for record in &snapshot.records {
+            let known = Known {
+                item: record.item.clone(),
+                provenance: Provenance::default(),
+                data: record.data.clone(),
+            };
+            state.insert(known, record.kind);
+        }
         Ok(Self(PerProcess::new(Some(RwLock::new(State { snapshot: snapshot.into(), ..state })))))
     }
 
@@ -99,8 +102,12 @@ impl Store for Memory {
         let _claim = memory::claim(ENTRY_BYTES * additions.len(), "the gallery's entries")?;
         let no_room = |_| error!(Limit, "there is not enough memory for the gallery's entries");
         state.entries.try_reserve(additions.len()).map_err(no_room)?;
-        for addition in additions {
-            let key = state.insert(addition.item.clone(), addition.features.kind(), addition.provenance);
+        for mut addition in additions {
+            let old =
+                || state.entries.get(&addition.item.id).map(|old| old.known.data.clone()).unwrap_or_default();
+            let data = addition.data.get_or_insert_with(old).clone();
+            let known = Known { item: addition.item.clone(), provenance: addition.provenance, data };
+            let key = state.insert(known, addition.features.kind());
             state.added.insert(key, addition.into());
         }
         Ok(())
@@ -117,16 +124,13 @@ impl Store for Memory {
 
     fn items(&self) -> Result<Vec<Arc<Item>>> {
         let in_order: BTreeMap<_, _> =
-            self.read()?.entries.values().map(|entry| (entry.key, entry.item.clone())).collect();
+            self.read()?.entries.values().map(|entry| (entry.key, entry.known.item.clone())).collect();
         Ok(in_order.into_values().collect())
     }
 
-    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<super::Known>>> {
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<Known>>> {
         let state = self.read()?;
-        Ok(ids
-            .iter()
-            .map(|&id| state.entries.get(id).map(|entry| (entry.item.clone(), entry.provenance)))
-            .collect())
+        Ok(ids.iter().map(|&id| state.entries.get(id).map(|entry| entry.known.clone())).collect())
     }
 
     fn view(&self, words: usize) -> Result<View<'_>> {

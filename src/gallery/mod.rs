@@ -7,6 +7,8 @@
 mod connection;
 pub(crate) mod flat;
 #[cfg(feature = "store")]
+mod home;
+#[cfg(feature = "store")]
 #[allow(unsafe_code)]
 mod lock;
 #[cfg(feature = "store")]
@@ -18,13 +20,14 @@ mod snapshot;
 #[cfg(feature = "store")]
 mod sqlite;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 pub(crate) use memory::Memory;
 pub(crate) use record::{Addition, Provenance, Record};
-pub use record::{Item, MAX_TEXT_BYTES};
+pub use record::{Item, MAX_DATA_BYTES, MAX_TEXT_BYTES};
 pub(crate) use snapshot::Snapshot;
 #[cfg(feature = "store")]
 pub(crate) use {connection::is_database, sqlite::Sqlite};
@@ -47,8 +50,16 @@ pub(crate) struct Files {
     pub attention: Bytes,
 }
 
-/// An entry that is there, and where its features came from.
-type Known = (Arc<Item>, Provenance);
+/// An entry that is there.
+#[derive(Clone)]
+pub(crate) struct Known {
+    pub item: Arc<Item>,
+    pub provenance: Provenance,
+    pub data: Bytes,
+}
+
+/// Tells whether a file is the source of an entry.
+pub(crate) type SourceTest<'a> = &'a dyn Fn(&Path, Provenance) -> bool;
 
 pub(crate) trait Store: Send + Sync {
     /// Adds all or none. An id that is there already is an error, unless it may be replaced.
@@ -61,6 +72,10 @@ pub(crate) trait Store: Send + Sync {
     fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<Known>>>;
     /// The entries as they are now, under a vocabulary of so many words.
     fn view(&self, words: usize) -> Result<View<'_>>;
+    /// Notes the folder of the gallery's file, so that ids which are paths can move with it.
+    fn anchor(&self, _: SourceTest) -> Result<()> {
+        Ok(())
+    }
     /// Gives back the space of removed entries.
     fn vacuum(&self) -> Result<()> {
         Ok(())
@@ -71,6 +86,10 @@ pub(crate) trait Store: Send + Sync {
 trait Rows: Send + Sync {
     /// The file of the entry with a key.
     fn file(&self, key: i64) -> Result<Vec<u8>>;
+    /// The hash of the source of each entry, in the order of their keys.
+    fn hashes(&self) -> Result<Vec<u128>>;
+    /// The caller's bytes of an entry.
+    fn data(&self, key: i64) -> Result<Bytes>;
     /// Whether a writer may have changed what is read.
     fn is_outdated(&self) -> bool;
 }
@@ -94,6 +113,17 @@ impl View<'_> {
             _ => Features::from_bytes(&self.file(record)?).map(Arc::new),
         }
         .map_err(|error| error.about(&record.item))
+    }
+
+    /// The caller's bytes that are kept with an entry.
+    pub fn data(&self, record: &Record) -> Result<Bytes> {
+        self.rows.as_ref().map_or_else(|| Ok(record.data.clone()), |rows| rows.data(record.key))
+    }
+
+    /// For each entry, the hash of its source; 0 where that is unknown.
+    pub fn hashes(&self) -> Result<Vec<u128>> {
+        let held = || Ok(self.snapshot.records.iter().map(|record| record.hash).collect());
+        self.rows.as_ref().map_or_else(held, |rows| rows.hashes())
     }
 
     /// Those features as a file, without the signature.

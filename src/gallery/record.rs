@@ -12,6 +12,9 @@ use crate::features::{Features, Kind};
 /// The most bytes in an id or a label. Any path fits.
 pub const MAX_TEXT_BYTES: usize = 4096;
 
+/// The most bytes of a caller's own data with one entry.
+pub const MAX_DATA_BYTES: usize = 1 << 20;
+
 /// What the caller calls an entry. Both are bytes without a NUL, in any encoding.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Item {
@@ -56,6 +59,8 @@ pub(crate) struct Addition {
     pub item: Arc<Item>,
     pub features: Arc<Features>,
     pub provenance: Provenance,
+    /// With `None`, the entry keeps the data of the one that it replaces.
+    pub data: Option<Bytes>,
 }
 
 /// Where an entry's local features are.
@@ -81,10 +86,13 @@ pub(crate) struct Record {
     pub(super) global: Vec<f32>,
     pub(super) code: Vec<u8>,
     pub(super) body: Body,
+    /// The caller's bytes and the hash of its source, unless the database holds them.
+    pub(super) data: Bytes,
+    pub(super) hash: u128,
 }
 
 impl Record {
-    pub(super) fn new(key: i64, Addition { item, features, .. }: &Addition) -> Self {
+    pub(super) fn new(key: i64, Addition { item, features, data, provenance }: &Addition) -> Self {
         let kind = features.kind();
         let words = features.signature().map_or(0, |signature| signature.words.len());
         Self {
@@ -95,6 +103,8 @@ impl Record {
             global: features.global.clone(),
             code: features.code().to_vec(),
             body: Body::Held(features.clone()),
+            data: data.clone().unwrap_or_default(),
+            hash: provenance.content,
         }
     }
 
@@ -135,6 +145,16 @@ impl Record {
         item.check().map_err(|cause| file.corrupt(cause))?;
         let global = file.many(kind.global as usize)?;
         let code = if kind.has_code() { file.text()?.to_vec() } else { Vec::new() };
-        Ok(Self { key, item: Arc::new(item), kind, words, global, code, body: body(length)? })
+        Ok(Self {
+            key,
+            item: Arc::new(item),
+            kind,
+            words,
+            global,
+            code,
+            body: body(length)?,
+            data: Bytes::new(),
+            hash: 0,
+        })
     }
 }

@@ -145,7 +145,20 @@ mod tests {
         let words = signature(key).words.len();
         let kind = bytemuck::Zeroable::zeroed();
         let body = Body::File(Default::default());
-        Ok((Record { key, item, kind, words, global: Vec::new(), code: Vec::new(), body }, signature(key)))
+        Ok((
+            Record {
+                key,
+                item,
+                kind,
+                words,
+                global: Vec::new(),
+                code: Vec::new(),
+                body,
+                data: Default::default(),
+                hash: 0,
+            },
+            signature(key),
+        ))
     }
 
     #[test]

@@ -8,13 +8,16 @@ use bytes::Bytes;
 use rusqlite::{OptionalExtension, params};
 
 use super::connection::{APPLICATION, Connection, VERSION};
+use super::home::{self, Move};
 use super::record::Body;
 use super::{
-    Addition, Files, Item, Provenance, Record, Rows, Setup, Snapshot, Store, View, check_additions, taken,
+    Addition, Files, Item, Known, Provenance, Record, Rows, Setup, Snapshot, SourceTest, Store, View,
+    check_additions, taken,
 };
 use crate::error::{Result, ensure};
 use crate::features::container::Container;
 use crate::features::{Kind, Signature};
+use crate::runtime::files::path_of;
 use crate::runtime::memory;
 use crate::runtime::process::Shared;
 
@@ -29,11 +32,20 @@ const TABLES: &str = "
     CREATE TABLE summaries (key INTEGER PRIMARY KEY, summary BLOB NOT NULL);
     CREATE TABLE features (key INTEGER PRIMARY KEY, file BLOB NOT NULL);";
 
+/// What version 2 adds. A file of version 1 is read as it is, and gets them when it is first written.
+const LATER_TABLES: &str = "
+    CREATE TABLE data (key INTEGER PRIMARY KEY, bytes BLOB NOT NULL);
+    CREATE TABLE home (folder BLOB NOT NULL);";
+/// Of a gallery that never noted its home, so many ids are tried for a sign that it has moved.
+const GUESSES: i64 = 50;
+
 /// A snapshot, and the tick of the file's clock that it shows.
 type Synced = Option<(i64, Arc<Snapshot>)>;
 
 pub(crate) struct Sqlite {
     path: PathBuf,
+    /// The folder that the file is in.
+    home: PathBuf,
     setup: Setup,
     /// A tick at which the file was seen to have that setup.
     checked_tick: AtomicI64,
@@ -53,7 +65,7 @@ impl Sqlite {
             return Ok(());
         }
         connection.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}; {TABLES}"
+            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}; {TABLES} {LATER_TABLES}"
         ))?;
         connection.execute("INSERT INTO clock VALUES (?)", [microseconds()])?;
         let Setup { settings, files: Files { codebook, attention } } = setup;
@@ -65,7 +77,7 @@ impl Sqlite {
     }
 
     pub fn open(path: &Path) -> Result<(Self, Setup)> {
-        let path = path.canonicalize()?;
+        let (path, home) = (path.canonicalize()?, home::of_file(path)?);
         let read = |row: &rusqlite::Row| {
             let bytes = |column| {
                 let blob = row.get_ref(column)?.as_blob().unwrap_or_default();
@@ -81,7 +93,10 @@ impl Sqlite {
                 connection.query_row_and_then("SELECT settings, codebook, attention FROM setup", [], read)?;
             Ok((setup, connection.tick()?))
         })?;
-        Ok((Self { path, setup: setup.clone(), checked_tick: tick.into(), synced: Shared::default() }, setup))
+        Ok((
+            Self { path, home, setup: setup.clone(), checked_tick: tick.into(), synced: Shared::default() },
+            setup,
+        ))
     }
 
     /// The path is opened anew by each call, and may have become another gallery's. Gives the tick.
@@ -117,6 +132,10 @@ impl Sqlite {
     fn write<T>(&self, count: usize, change: impl FnOnce(&Connection, i64) -> Result<T>) -> Result<T> {
         let connection = Connection::to_write(&self.path)?;
         let first = microseconds().max(self.check_setup(&connection)?.saturating_add(1));
+        if connection.version()? < VERSION {
+            connection.execute_batch(&format!("PRAGMA user_version = {VERSION}; {LATER_TABLES}"))?;
+        }
+        self.moved(&connection)?.map_or(Ok(()), |moved| self.settle(&connection, Some(&moved)))?;
         let result = change(&connection, first)?;
         let tick = first.saturating_add(count as i64);
         connection.execute("UPDATE clock SET tick = ?", [tick])?;
@@ -124,6 +143,67 @@ impl Sqlite {
         self.checked_tick.store(tick, Relaxed);
         Ok(result)
     }
+
+    /// How the file has moved since it was last written. Readers change the ids as they read them, and a writer for good.
+    fn moved(&self, connection: &Connection) -> Result<Option<Move>> {
+        let Some(noted) = noted_home(connection)? else { return Ok(None) };
+        Ok(Move::between(path_of(&noted)?, &self.home))
+    }
+
+    /// Notes the present home, and gives the entries that have moved their new ids.
+    fn settle(&self, connection: &Connection, moved: Option<&Move>) -> Result<()> {
+        connection.execute("DELETE FROM home", [])?;
+        connection.execute("INSERT INTO home VALUES (?)", [self.home.as_os_str().as_encoded_bytes()])?;
+        moved.map_or(Ok(()), |moved| rename(connection, moved))
+    }
+}
+
+fn noted_home(connection: &Connection) -> Result<Option<Vec<u8>>> {
+    if connection.version()? < 2 {
+        return Ok(None);
+    }
+    Ok(connection.query_one("SELECT folder FROM home", [], |row| row.get(0)).optional()?)
+}
+
+fn rename(connection: &Connection, moved: &Move) -> Result<()> {
+    let mut all = connection.prepare("SELECT key, id FROM entries")?;
+    let all = all.query_map([], |row| Ok((row.get::<_, i64>(0)?, moved.of(row.get_ref(1)?.as_blob()?))))?;
+    let renamed: Vec<_> =
+        all.collect::<Result<Vec<_>, _>>()?.into_iter().filter_map(|(key, id)| Some((key, id?))).collect();
+    // One entry's new id may be another's old one, so all give theirs up first.
+    renamed.iter().try_for_each(|(key, _)| {
+        connection.prepare_cached("UPDATE entries SET id = key WHERE key = ?")?.execute([key]).map(drop)
+    })?;
+    for (key, id) in renamed {
+        // An earlier release may have enrolled the image again after the move.
+        delete(connection, &id)?;
+        connection.prepare_cached("UPDATE entries SET id = ? WHERE key = ?")?.execute(params![id, key])?;
+        let (record, signature) = connection.query_row_and_then(
+            "SELECT key, summary FROM summaries WHERE key = ?",
+            [key],
+            summary,
+        )?;
+        let record = with_id(record, Some(id));
+        connection
+            .prepare_cached("UPDATE summaries SET summary = ? WHERE key = ?")?
+            .execute(params![sealed(&record, record.length(), Some(&signature)), key])?;
+    }
+    Ok(())
+}
+
+fn with_id(mut record: Record, id: Option<Vec<u8>>) -> Record {
+    if let Some(id) = id {
+        Arc::make_mut(&mut record.item).id = id;
+    }
+    record
+}
+
+fn data(connection: &Connection, key: i64) -> Result<Bytes> {
+    if connection.version()? < 2 {
+        return Ok(Bytes::new());
+    }
+    let mut by_key = connection.prepare_cached("SELECT bytes FROM data WHERE key = ?")?;
+    Ok(by_key.query_one([key], |row| row.get::<_, Vec<u8>>(0)).optional()?.unwrap_or_default().into())
 }
 
 fn microseconds() -> i64 {
@@ -141,30 +221,36 @@ fn kinds(connection: &Connection) -> Result<Vec<Kind>> {
     Ok(kinds)
 }
 
-/// Whether the id was there.
-fn delete(connection: &Connection, id: &[u8]) -> Result<bool> {
+/// Gives the entry's data, if the id was there.
+fn delete(connection: &Connection, id: &[u8]) -> Result<Option<Bytes>> {
     let mut entry = connection.prepare_cached("DELETE FROM entries WHERE id = ? RETURNING key")?;
-    let Some(key) = entry.query_one([id], |row| row.get::<_, i64>(0)).optional()? else { return Ok(false) };
-    for statement in ["DELETE FROM summaries WHERE key = ?", "DELETE FROM features WHERE key = ?"] {
-        connection.prepare_cached(statement)?.execute([key])?;
+    let Some(key) = entry.query_one([id], |row| row.get::<_, i64>(0)).optional()? else { return Ok(None) };
+    let data = data(connection, key)?;
+    for table in ["summaries", "features", "data"] {
+        connection.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?"))?.execute([key])?;
     }
-    Ok(true)
+    Ok(Some(data))
 }
 
 /// Gives the features file, which is yet to be stored.
 fn insert(connection: &Connection, key: i64, addition: &Addition) -> Result<Vec<u8>> {
-    let Addition { item, features, provenance } = addition;
+    let Addition { item, features, provenance, .. } = addition;
     let record = Record::new(key, addition);
     let file = features.to_local_bytes();
-    let summary = SUMMARY.seal(|summary| {
-        record.write(summary, file.len());
-        features.signature().into_iter().for_each(|signature| signature.write(summary));
-    });
+    let summary = sealed(&record, file.len(), features.signature());
     let entry =
         params![key, item.id, item.label, bytemuck::bytes_of(&record.kind), bytemuck::bytes_of(provenance)];
     connection.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?)")?.execute(entry)?;
     connection.prepare_cached("INSERT INTO summaries VALUES (?, ?)")?.execute(params![key, summary])?;
     Ok(file)
+}
+
+/// The index row of an entry whose features file has this length.
+fn sealed(record: &Record, length: usize, signature: Option<&Signature>) -> Vec<u8> {
+    SUMMARY.seal(|summary| {
+        record.write(summary, length);
+        signature.into_iter().for_each(|signature| signature.write(summary));
+    })
 }
 
 fn summary(row: &rusqlite::Row) -> Result<(Record, Signature)> {
@@ -175,22 +261,32 @@ fn summary(row: &rusqlite::Row) -> Result<(Record, Signature)> {
 }
 
 /// Reads the list of keys, and the index rows (the table `summaries`) of only those that are new.
-fn update(connection: &Connection, words: usize, old: &Snapshot) -> Result<Snapshot> {
+fn update(connection: &Connection, words: usize, old: &Snapshot, moved: Option<&Move>) -> Result<Snapshot> {
     let last = old.records.last().map_or(i64::MIN, |record| record.key);
     let mut keys = connection.prepare("SELECT key FROM entries WHERE key <= ? ORDER BY key")?;
     let keys = keys.query_map([last], |row| row.get(0))?.collect::<Result<Vec<i64>, _>>()?;
     let mut known = old.records.iter();
     // An older key that is not known means that the file was put back from a copy.
     if !keys.iter().all(|&key| known.any(|record| record.key == key)) {
-        return update(connection, words, &Snapshot::default());
+        return update(connection, words, &Snapshot::default(), moved);
     }
     let kept = |record: &Record| keys.len() == old.records.len() || keys.binary_search(&record.key).is_ok();
     let mut added = connection.prepare("SELECT key, summary FROM summaries WHERE key > ? ORDER BY key")?;
-    old.updated(words, kept, added.query_and_then([last], summary)?)
+    let current = |row: &rusqlite::Row| {
+        let (record, signature) = summary(row)?;
+        let id = moved.and_then(|moved| moved.of(&record.item.id));
+        Ok((with_id(record, id), signature))
+    };
+    old.updated(words, kept, added.query_and_then([last], current)?)
 }
 
-fn item(row: &rusqlite::Row) -> rusqlite::Result<Arc<Item>> {
-    Ok(Arc::new(Item { id: row.get(0)?, label: row.get(1)? }))
+fn item(row: &rusqlite::Row, moved: Option<&Move>) -> rusqlite::Result<Arc<Item>> {
+    let id: Vec<u8> = row.get(0)?;
+    Ok(Arc::new(Item { id: moved.and_then(|moved| moved.of(&id)).unwrap_or(id), label: row.get(1)? }))
+}
+
+fn provenance(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Provenance> {
+    row.get::<_, [u8; size_of::<Provenance>()]>(column).map(bytemuck::cast)
 }
 
 impl Store for Sqlite {
@@ -201,8 +297,14 @@ impl Store for Sqlite {
                 memory::claim(additions.iter().map(|new| 2 * new.features.bytes()).sum(), "the batch")?;
             let mut files = Vec::new();
             for (key, addition) in (first_key..).zip(&additions) {
-                if delete(connection, &addition.item.id)? && !replace {
+                let old_data = delete(connection, &addition.item.id)?;
+                if old_data.is_some() && !replace {
                     return Err(taken(&addition.item));
+                }
+                if let Some(data) = addition.data.clone().or(old_data).filter(|data| !data.is_empty()) {
+                    connection
+                        .prepare_cached("INSERT INTO data VALUES (?, ?)")?
+                        .execute(params![key, &data[..]])?;
                 }
                 files.push(insert(connection, key, addition)?);
             }
@@ -214,7 +316,9 @@ impl Store for Sqlite {
     }
 
     fn remove(&self, ids: &[&[u8]]) -> Result<usize> {
-        self.write(0, |connection, _| ids.iter().map(|id| delete(connection, id).map(usize::from)).sum())
+        self.write(0, |connection, _| {
+            ids.iter().map(|id| delete(connection, id).map(|data| usize::from(data.is_some()))).sum()
+        })
     }
 
     fn count(&self) -> Result<usize> {
@@ -229,17 +333,23 @@ impl Store for Sqlite {
             let bytes: f64 = connection.query_one(sizes, [], |row| row.get(0))?;
             let _claim = memory::claim(bytes as usize, "the gallery's ids")?;
             let mut all = connection.prepare("SELECT id, label FROM entries ORDER BY key")?;
-            Ok(all.query_map([], item)?.collect::<Result<_, _>>()?)
+            let moved = self.moved(connection)?;
+            Ok(all.query_map([], |row| item(row, moved.as_ref()))?.collect::<Result<_, _>>()?)
         })
     }
 
-    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<super::Known>>> {
-        let known = |row: &rusqlite::Row| {
-            Ok((item(row)?, bytemuck::cast(row.get::<_, [u8; size_of::<Provenance>()]>(2)?)))
-        };
+    fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<Known>>> {
         self.read(|connection| {
-            let mut by_id = connection.prepare("SELECT id, label, provenance FROM entries WHERE id = ?")?;
-            ids.iter().map(|id| Ok(by_id.query_one([id], known).optional()?)).collect()
+            let known = |row: &rusqlite::Row| {
+                Ok(Known {
+                    item: item(row, None)?,
+                    provenance: provenance(row, 2)?,
+                    data: data(connection, row.get(3)?)?,
+                })
+            };
+            let mut by_id =
+                connection.prepare("SELECT id, label, provenance, key FROM entries WHERE id = ?")?;
+            ids.iter().map(|id| by_id.query_and_then([id], known)?.next().transpose()).collect()
         })
     }
 
@@ -250,13 +360,37 @@ impl Store for Sqlite {
             let now = self.check_setup(connection)?;
             let snapshot = match &*synced {
                 Some((then, snapshot)) if *then == now => snapshot.clone(),
-                Some((_, snapshot)) => update(connection, words, snapshot)?.into(),
-                None => update(connection, words, &Snapshot::default())?.into(),
+                Some((_, snapshot)) => {
+                    update(connection, words, snapshot, self.moved(connection)?.as_ref())?.into()
+                }
+                None => {
+                    update(connection, words, &Snapshot::default(), self.moved(connection)?.as_ref())?.into()
+                }
             };
             Ok((now, snapshot))
         })?;
         *synced = Some((now, snapshot.clone()));
         Ok(View { snapshot, rows: Some(Box::new(Mutex::new(connection))) })
+    }
+
+    fn anchor(&self, is_source: SourceTest) -> Result<()> {
+        if self.read(noted_home)?.is_some_and(|noted| noted == self.home.as_os_str().as_encoded_bytes()) {
+            return Ok(());
+        }
+        self.write(0, |connection, _| {
+            let mut sample = connection.prepare(
+                "SELECT id, provenance FROM entries WHERE NOT EXISTS (SELECT * FROM home) LIMIT ?",
+            )?;
+            let sample = sample
+                .query_map([GUESSES], |row| Ok((row.get::<_, Vec<u8>>(0)?, provenance(row, 1)?)))?
+                .collect::<Result<Vec<_>, _>>()?;
+            let moved = sample
+                .iter()
+                .find_map(|(id, source)| Move::guess(id, &self.home, |path| is_source(path, *source)));
+            self.settle(connection, moved.as_ref())
+        })?;
+        *self.synced.lock() = None;
+        Ok(())
     }
 
     fn vacuum(&self) -> Result<()> {
@@ -271,6 +405,16 @@ impl Rows for Mutex<Connection> {
         let connection = self.lock().unwrap_or_else(PoisonError::into_inner);
         let mut by_key = connection.prepare_cached("SELECT file FROM features WHERE key = ?")?;
         Ok(by_key.query_one([key], |row| row.get(0))?)
+    }
+
+    fn hashes(&self) -> Result<Vec<u128>> {
+        let connection = self.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = connection.prepare("SELECT provenance FROM entries ORDER BY key")?;
+        Ok(all.query_map([], |row| Ok(provenance(row, 0)?.content))?.collect::<Result<_, _>>()?)
+    }
+
+    fn data(&self, key: i64) -> Result<Bytes> {
+        data(&self.lock().unwrap_or_else(PoisonError::into_inner), key)
     }
 
     fn is_outdated(&self) -> bool {

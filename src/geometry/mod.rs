@@ -2,6 +2,7 @@
 
 mod models;
 mod moments;
+mod outline;
 mod pairs;
 mod ransac;
 mod search;
@@ -9,9 +10,10 @@ mod transform;
 
 pub use models::Model;
 pub(crate) use moments::{Ellipse, Moments};
+pub use outline::Outline;
 pub(crate) use pairs::{Pair, Pairs, Tolerance};
-pub(crate) use ransac::plain_ransac;
 pub use ransac::{Fit, RansacOptions, fit};
+pub(crate) use ransac::{plain_ransac, ransac};
 pub(crate) use search::{plausible_fit, polish, search_frames, search_points};
 pub use transform::Transform;
 pub(crate) use transform::{Local, Map};

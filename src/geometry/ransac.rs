@@ -69,7 +69,7 @@ pub fn fit(from: &[[f32; 2]], to: &[[f32; 2]], options: &RansacOptions) -> Resul
 }
 
 /// `admits` sees each sample with its model, before the model is scored.
-pub(super) fn ransac(
+pub(crate) fn ransac(
     pairs: &Pairs,
     options: &RansacOptions,
     tolerance: fn(f32) -> Tolerance,

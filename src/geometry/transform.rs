@@ -10,6 +10,10 @@ const MAX_STRETCH: f64 = 3.0;
 pub struct Transform(pub(super) Matrix3<f64>);
 
 impl Transform {
+    pub(crate) fn identity() -> Self {
+        Self(Matrix3::identity())
+    }
+
     pub(crate) fn affine(linear: Matrix2<f64>, shift: Vector2<f64>) -> Self {
         Self(linear.to_homogeneous().append_translation(&shift))
     }
@@ -44,6 +48,22 @@ impl Transform {
     pub fn apply(&self, point: [f32; 2]) -> [f64; 2] {
         let mapped = self.0 * vector(point).push(1.0);
         [mapped.x / mapped.z, mapped.y / mapped.z]
+    }
+
+    /// The same, in the precision of keypoints.
+    pub(crate) fn place(&self, point: [f32; 2]) -> [f32; 2] {
+        self.apply(point).map(|at| at as f32)
+    }
+
+    /// This map, and after it another.
+    pub(crate) fn then(self, next: Self) -> Self {
+        Self(next.0 * self.0)
+    }
+
+    /// The affine map that agrees with it around a point.
+    pub(crate) fn affine_at(&self, point: [f32; 2]) -> Self {
+        let linear = self.jacobian(point);
+        Self::affine(linear, Vector2::from(self.apply(point)) - linear * vector(point))
     }
 
     /// Its sign tells on which side of the horizon a point lies.

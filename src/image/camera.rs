@@ -9,7 +9,7 @@ use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
 
 /// Small enough that noise and a shake of a few pixels do not show.
-const SIZE: Budget = Budget { pixels: 320 * 240, max_enlargement: 1.0, detail: None, picture_pixels: 0 };
+const SIZE: Budget = Budget::plain(320 * 240);
 /// A file is decoded in blocks, so that its size is known only to within this.
 const BLOCK_PX: f32 = 8.0;
 /// Aspect ratios that differ by less, as 1920 × 1080 and 1920 × 1088 do, are one shape.

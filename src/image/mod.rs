@@ -21,7 +21,7 @@ pub(crate) use decode::Codec;
 pub(crate) use picture::{MIN_PICTURE_SIDE, NEUTRAL_CHROMA, Picture, Plane, Tints};
 pub use pixels::{MAX_PIXELS, PixelFormat, Pixels};
 pub use working::Detail;
-pub(crate) use working::{Budget, MAX_WORKING_PIXELS, Working};
+pub(crate) use working::{Budget, MAX_PICTURE_SHARE, MAX_WORKING_PIXELS, Working};
 
 use crate::error::Result;
 
@@ -64,6 +64,28 @@ impl Image<'_> {
         crop::Crop::with(self, false, |_, _| f64::MIN_POSITIVE, |_| Ok(()))
     }
 
+    /// Lends a job the same image as pixels, so that it can be looked at many times. A file is decoded no larger than a budget needs.
+    pub(crate) fn decoded<T>(&self, budget: Budget, job: impl FnOnce(&Image) -> Result<T>) -> Result<T> {
+        let scale = |width, height| budget.decoding_scale(width, height);
+        crop::with_pixels(self, true, &scale, |pixels| {
+            job(&Image { source: Source::Pixels(pixels), ..*self })
+        })
+    }
+
+    /// The part of it that an extent covers, unless that is empty.
+    pub(crate) fn part(&self, extent: Extent) -> Result<Option<Self>> {
+        let outer = crop::outer_region(self)?;
+        let [(x, width), (y, height)] =
+            [(0, outer.x, outer.width), (1, outer.y, outer.height)].map(|(axis, first, side)| {
+                let (start, length) = extent.along(axis);
+                let [start, end] =
+                    [start, start + length].map(|edge| (edge as u32).clamp(first, first + side));
+                (start, end - start)
+            });
+        Ok((width > 0 && height > 0)
+            .then_some(Self { region: Some(Region { x, y, width, height }), ..*self }))
+    }
+
     /// The width and height of the upright image, or of its region.
     pub fn size(&self) -> Result<[u32; 2]> {
         crop::Crop::with(
@@ -104,6 +126,10 @@ impl Extent {
     /// The start and length along x, for 0, or along y.
     pub(crate) fn along(&self, axis: usize) -> (f32, f32) {
         [(self.x, self.width), (self.y, self.height)][axis]
+    }
+
+    pub(crate) fn area(&self) -> f32 {
+        self.width * self.height
     }
 
     /// The greater of its width and height.

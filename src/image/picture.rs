@@ -32,7 +32,7 @@ pub(crate) struct Plane {
 impl Plane {
     /// The means of 2 × 2 pixels. An odd last row or column is left out.
     #[inline(always)]
-    fn halved(&self) -> Self {
+    pub fn halved(&self) -> Self {
         let size @ [width, height] = self.size.map(|side| side / 2);
         let mut pixels = vec![0; width * height];
         for (row, rows) in pixels.chunks_exact_mut(width).zip(self.pixels.chunks_exact(2 * self.size[0])) {
@@ -44,6 +44,16 @@ impl Plane {
             }
         }
         Self { pixels, size }
+    }
+
+    fn cropped(&self, [x, y]: [usize; 2], size: [usize; 2]) -> Self {
+        let rows = self.pixels.chunks(self.size[0]).skip(y).take(size[1]);
+        Self { pixels: rows.map(|row| &row[x..][..size[0]]).collect::<Vec<_>>().concat(), size }
+    }
+
+    fn mirrored(&self) -> Self {
+        let pixels = self.pixels.chunks(self.size[0]).flat_map(|row| row.iter().rev().copied());
+        Self { pixels: pixels.collect(), size: self.size }
     }
 }
 
@@ -76,6 +86,20 @@ impl Picture {
         [&self.luma].into_iter().chain(self.tints.chroma.iter().flatten()).chain(&self.tints.opacity)
     }
 
+    /// The part from this corner on. The corner and the size are even.
+    pub fn cropped(&self, corner: [usize; 2], size: [usize; 2]) -> Self {
+        let [half_corner, half_size] = [corner, size].map(|pair| pair.map(|value| value / 2));
+        Self {
+            luma: self.luma.cropped(corner, size),
+            tints: self.tints.map(|plane| plane.cropped(half_corner, half_size)),
+        }
+    }
+
+    /// With left and right exchanged.
+    pub fn mirrored(&self) -> Self {
+        Self { luma: self.luma.mirrored(), tints: self.tints.map(Plane::mirrored) }
+    }
+
     /// The picture at half the size, unless a plane would be too small to interpolate.
     #[inline(always)]
     pub fn halved(&self) -> Option<Self> {
@@ -92,6 +116,13 @@ impl Picture {
 }
 
 impl Tints {
+    fn map(&self, change: impl Fn(&Plane) -> Plane) -> Self {
+        Self {
+            chroma: self.chroma.as_ref().map(|planes| planes.each_ref().map(&change)),
+            opacity: self.opacity.as_ref().map(change),
+        }
+    }
+
     /// The tints of an image at this upright size, and the shade on which its see-through parts show best.
     pub(super) fn of(crop: &Crop, size: [usize; 2]) -> Result<(Self, u8)> {
         if crop.pixels.is_grey() {

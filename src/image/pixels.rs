@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::orient::Orientation;
 use crate::error::{Result, ensure, error};
 
 /// The most pixels in an image; a 200 MP phone photo is inside it.
@@ -97,6 +98,16 @@ pub struct Pixels<'a> {
     data: &'a [u8],
     /// Without it a YUV image is grey.
     chroma: Option<Chroma<'a>>,
+    /// Present for the pixels of a file.
+    layout: Option<Layout>,
+}
+
+/// How pixels stand for an image of `size`: each for `shrink` × `shrink` of its own, before that is made upright.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Layout {
+    pub size: [usize; 2],
+    pub shrink: usize,
+    pub orientation: Orientation,
 }
 
 /// The U and V of a whole image.
@@ -128,7 +139,7 @@ impl<'a> Pixels<'a> {
             width: width / 2,
             origin: [0; 2],
         });
-        Ok(Self { format, width, height, stride, data, chroma })
+        Ok(Self { format, width, height, stride, data, chroma, layout: None })
     }
 
     /// Adds the planes after the first, each with its stride.
@@ -184,6 +195,19 @@ impl<'a> Pixels<'a> {
         if packed { whole.rows() } else { self.rows() }
     }
 
+    pub(super) fn layout(&self) -> Layout {
+        self.layout.unwrap_or(Layout {
+            size: [self.width, self.height],
+            shrink: 1,
+            orientation: Orientation::default(),
+        })
+    }
+
+    #[cfg(feature = "codecs")]
+    pub(super) fn laid_out(self, layout: Layout) -> Self {
+        Self { layout: Some(layout), ..self }
+    }
+
     pub(super) fn crop(self, [x, y]: [usize; 2], [width, height]: [usize; 2]) -> Self {
         let data = &self.data[y * self.stride + x * self.format.pixel_bytes()..];
         Self {
@@ -195,10 +219,11 @@ impl<'a> Pixels<'a> {
         }
     }
 
-    /// Whether a fourth channel means opacity. Where it is 0 throughout, it is the padding of a BGRX frame.
+    /// Whether a fourth channel means opacity. Where a caller's is 0 throughout, it is the padding of a BGRX frame.
     pub(super) fn has_opacity(&self) -> bool {
-        self.format.pixel_bytes() == 4
-            && self.rows().any(|row| row.as_chunks::<4>().0.iter().any(|pixel| pixel[3] != 0))
+        self.layout.is_some()
+            || self.format.pixel_bytes() == 4
+                && self.rows().any(|row| row.as_chunks::<4>().0.iter().any(|pixel| pixel[3] != 0))
     }
 
     /// Whether the pixels are brightness alone.

@@ -18,7 +18,7 @@ const MAX_GAIN: u8 = 16;
 const DECODING_SLACK: f64 = 1.15;
 
 /// The scale space, of which a picture's luma is made, is too blurred for a picture with a larger share of its pixels.
-const MAX_PICTURE_SHARE: f64 = 0.1;
+pub(crate) const MAX_PICTURE_SHARE: f64 = 0.1;
 /// An image that is longer than this many times its width gets a budget for each such length.
 const ORDINARY_ASPECT: f64 = 2.0;
 /// The most budgets that one image gets, and the most pixels that they come to.
@@ -43,11 +43,18 @@ pub(crate) struct Budget {
     pub max_enlargement: f64,
     /// With `None`, no image gets more than `pixels`.
     pub detail: Option<Detail>,
+    /// Every image that may be enlarged so far gets at least this many times `pixels`.
+    pub min_multiple: f64,
     /// The area of the picture that goes with so many pixels; 0 for none.
     pub picture_pixels: usize,
 }
 
 impl Budget {
+    /// At most so many pixels, and no picture.
+    pub const fn plain(pixels: usize) -> Self {
+        Self { pixels, max_enlargement: 1.0, detail: None, min_multiple: 1.0, picture_pixels: 0 }
+    }
+
     /// How many times the budget an image gets.
     fn multiple(self, width: f64, height: f64) -> f64 {
         let for_length = width.max(height) / width.min(height) / ORDINARY_ASPECT;
@@ -58,7 +65,11 @@ impl Budget {
             Some(Detail::Full) => for_length.max(own),
         };
         let most = MAX_MULTIPLE.min(MAX_WORKING_PIXELS as f64 / self.pixels as f64);
-        wanted.min(most).min(own * self.max_enlargement.powi(2)).max(1.0)
+        wanted.max(self.min_multiple).min(most).min(own * self.max_enlargement.powi(2)).max(1.0)
+    }
+
+    pub(super) fn decoding_scale(self, width: f64, height: f64) -> f64 {
+        self.scale(width, height) / DECODING_SLACK
     }
 
     fn scale(self, width: f64, height: f64) -> f64 {
@@ -84,7 +95,7 @@ pub(crate) struct Working {
 
 impl Working {
     pub fn new(cpu: Cpu, workers: Workers, image: &Image, budget: Budget) -> Result<Self> {
-        let scale = |width, height| budget.scale(width, height) / DECODING_SLACK;
+        let scale = |width, height| budget.decoding_scale(width, height);
         Crop::with(image, budget.picture_pixels > 0, scale, |crop| Self::of(cpu, workers, &crop, budget))
     }
 

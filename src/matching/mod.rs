@@ -5,4 +5,4 @@ mod mutual;
 
 pub use euclidean::Search;
 pub(crate) use euclidean::{Euclidean, Filter, TreeSearch};
-pub(crate) use mutual::{Match, Matcher, Nearest, mirror_code};
+pub(crate) use mutual::{Match, Matcher, Nearest};

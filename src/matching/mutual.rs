@@ -1,6 +1,6 @@
 //! Nearest neighbours that pass the ratio test.
 
-use crate::features::{Features, SIFT_DIMENSIONS, SIFT_EVEN_DIMENSIONS};
+use crate::features::{Features, SIFT_DIMENSIONS, mirror_code};
 use crate::simd::{Codes, Cpu, Neighbour, Neighbours, Panel, prefetch};
 
 /// A query feature and its nearest gallery feature.
@@ -100,11 +100,4 @@ impl Nearest<'_> {
             .for_each(|found| prefetch(bytemuck::bytes_of(&gallery.keypoints[usize::from(found.gallery)])));
         crate::runtime::order::sorted_by(&matches, |found| found.squared_ratio.to_bits())
     }
-}
-
-/// The built-in descriptor of the same place in the mirror image.
-pub(crate) fn mirror_code(code: &[i8]) -> [i8; SIFT_DIMENSIONS] {
-    std::array::from_fn(
-        |dimension| if dimension < SIFT_EVEN_DIMENSIONS { code[dimension] } else { -code[dimension] },
-    )
 }

@@ -143,3 +143,15 @@ impl AtomicFile {
         Ok(())
     }
 }
+
+/// The path that has these bytes.
+#[cfg(unix)]
+pub fn path_of(bytes: &[u8]) -> Result<&Path> {
+    Ok(Path::new(<std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes)))
+}
+
+/// The path that has these bytes.
+#[cfg(not(unix))]
+pub fn path_of(bytes: &[u8]) -> Result<&Path> {
+    str::from_utf8(bytes).map(Path::new).map_err(|_| crate::error::error!(Argument, "the path is not UTF-8"))
+}

@@ -1,4 +1,4 @@
-//! What geometry says of a labelled gallery: who does not belong, who stands twice, and where the object is.
+//! What geometry says of a labelled gallery: who does not belong, and where the object is.
 
 use super::graph::Graph;
 use crate::error::Result;
@@ -7,9 +7,8 @@ use crate::image::Extent;
 use crate::runtime::order::{falling, highest, sorted_by};
 use crate::runtime::workers::Workers;
 
-/// Each image is verified against so many of its class, and of the others.
+/// Each image is verified against so many of its class.
 const WITHIN: usize = 24;
-const ACROSS: usize = 3;
 /// One that those leave outside the main component is verified against so many inside.
 const SECOND_CHANCES: usize = 100;
 /// So many neighbours are used for an image's box.
@@ -17,8 +16,6 @@ const WITNESSES: usize = 6;
 const BOX_ROUNDS: usize = 3;
 /// This share of an image's inliers, at each edge, lies outside its first box.
 const STRAYS: f32 = 0.02;
-/// Two photos of one shelf share up to about half of their features, and two copies of one photo more.
-const DUPLICATE_SHARE: f32 = 0.5;
 
 /// x₁, y₁, x₂, y₂.
 type Corners = [f32; 4];
@@ -28,7 +25,7 @@ type Corners = [f32; 4];
 pub struct Assessment {
     /// It is outside the largest component of its class. Where no two images of a class are verified, none is.
     pub is_outlier: bool,
-    /// The places in the gallery's list of its copies under other labels.
+    /// The places in the gallery's list of its copies and crops under other labels or, if the gallery has only one, under that.
     pub duplicates: Vec<usize>,
     /// x₁, y₁, x₂, y₂ of what it shares with its class.
     pub object: Option<Corners>,
@@ -96,20 +93,11 @@ fn survey(graph: &Graph, classes: &[Option<usize>], entry: usize) -> Result<Surv
     let neighbours: Vec<_> =
         highest(&evidence, WITHIN, |at| evidence[at] >= 1.0).into_iter().map(|at| candidates[at]).collect();
 
-    let (mut witnesses, mut points, mut duplicates) = (Vec::new(), Vec::new(), Vec::new());
+    let (mut witnesses, mut points) = (Vec::new(), Vec::new());
     for &other in neighbours.iter().take(WITNESSES) {
         let report = verifier.report(&*graph.features(other)?)?;
         points.extend(report.points.iter().map(|[own, _]| *own));
         witnesses.extend(report.transform.and_then(Transform::inverse).map(|transform| (other, transform)));
-    }
-    for other in
-        highest(&scores, ACROSS, |other| class.zip(classes[other]).is_some_and(|(own, theirs)| own != theirs))
-    {
-        let theirs = graph.features(other)?;
-        let verdict = verifier.verdict(&theirs)?;
-        let is_copy = verdict.evidence >= 1.0
-            && verdict.inliers as f32 >= DUPLICATE_SHARE * own.len().min(theirs.len()) as f32;
-        duplicates.extend(is_copy.then_some(other));
     }
     let object = (!points.is_empty()).then(|| {
         let strays = (STRAYS * points.len() as f32) as usize;
@@ -125,7 +113,7 @@ fn survey(graph: &Graph, classes: &[Option<usize>], entry: usize) -> Result<Surv
         neighbours,
         witnesses,
         extent: own.extent(),
-        assessment: Assessment { is_outlier: false, duplicates, object },
+        assessment: Assessment { object, ..Assessment::default() },
     })
 }
 

@@ -23,7 +23,7 @@ const MIN_LOST_MATCHES: usize = 48;
 /// when it fits one tile of a watermark.
 const MIN_WEIGHT_AMID_REPEATS: f32 = 12.0;
 /// One-way matches are many, so their ratio is lower by this factor.
-const ONE_WAY_STRICTNESS: f32 = 0.9;
+pub(super) const ONE_WAY_STRICTNESS: f32 = 0.9;
 
 /// A transform with its inliers, measured in the object's frame: the image in which the object is larger.
 pub(super) struct Alignment<'a, 'p> {

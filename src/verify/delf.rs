@@ -95,8 +95,8 @@ pub(super) struct DelfRule<'a> {
 
 impl QueryVerifier for DelfRule<'_> {
     fn verdict(&self, gallery: &Features) -> Result<Verdict> {
-        let inliers = self.fit(gallery, &self.matches(gallery)?).inliers.len();
-        Ok(Verdict { evidence: inliers as f32 / self.min_inliers, inliers })
+        let report = self.report(gallery)?;
+        Ok(Verdict { evidence: report.evidence, inliers: report.inliers.len(), outline: report.outline })
     }
 
     fn report(&self, gallery: &Features) -> Result<PairReport> {

@@ -1,7 +1,7 @@
 //! One explanation of a pair's matches.
 
-use super::putative::Putative;
-use crate::geometry::Transform;
+use super::putative::{Putative, View};
+use crate::geometry::{Outline, Transform};
 use crate::matching::Match;
 use crate::runtime::order::sorted_by;
 
@@ -9,7 +9,7 @@ use crate::runtime::order::sorted_by;
 pub(super) const MIN_INLIERS: usize = 5;
 
 pub(super) struct Finding {
-    /// Between the images' [views](super::putative::View).
+    /// Between the images' [views](View).
     pub transform: Transform,
     pub inliers: Vec<Match>,
     /// What the inliers prove, in distinct ones of full worth.
@@ -30,6 +30,17 @@ impl Finding {
             self.inliers.iter().filter(|found| known.binary_search_by_key(&key(found), key).is_err()),
         );
         matches
+    }
+
+    /// The transform in the caller's pixels.
+    pub fn in_pixels(&self, [query, gallery]: [View; 2]) -> Option<Transform> {
+        self.transform.between(query.normalising(), gallery.normalising())
+    }
+
+    /// The gallery image's outline in the query.
+    pub fn outline(&self, [query, gallery]: [View; 2]) -> Option<Outline> {
+        let inlier = query.features.keypoints[usize::from(self.inliers.first()?.query)];
+        Outline::of_entry(gallery.features.extent, self.in_pixels([query, gallery])?, inlier.point())
     }
 
     /// With fewer inliers, a finding helps to order the unverified but is no transform to hand out.

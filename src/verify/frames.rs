@@ -54,8 +54,9 @@ impl QueryVerifier for FrameRule<'_> {
     fn verdict(&self, gallery: &Features) -> Result<Verdict> {
         self.query.check_comparable(gallery)?;
         let nearest = self.matcher.nearest(gallery);
-        let judgement = self.judge(&nearest, &self.putative(gallery, nearest.mutual(self.ratio())));
-        Ok(judgement.map(|judgement| self.verdict_on(&judgement)).unwrap_or_default())
+        let putative = self.putative(gallery, nearest.mutual(self.ratio()));
+        let judgement = self.judge(&nearest, &putative);
+        Ok(judgement.map(|judgement| self.verdict_on(&judgement, putative.views)).unwrap_or_default())
     }
 
     fn report(&self, gallery: &Features) -> Result<PairReport> {
@@ -63,7 +64,8 @@ impl QueryVerifier for FrameRule<'_> {
         let nearest = self.matcher.nearest(gallery);
         let putative = self.putative(gallery, nearest.mutual(self.ratio()));
         let judgement = self.judge(&nearest, &putative);
-        let evidence = judgement.as_ref().map_or(0.0, |judgement| self.verdict_on(judgement).evidence);
+        let evidence =
+            judgement.as_ref().map_or(0.0, |judgement| self.verdict_on(judgement, putative.views).evidence);
         let indices =
             |matches: &[Match]| matches.iter().map(|m| [m.query.into(), m.gallery.into()]).collect();
         let refusal = if judgement.as_ref().is_some_and(|judgement| judgement.is_mirrored) {
@@ -105,12 +107,16 @@ impl<'a> FrameRule<'a> {
         Self { cpu, options, query, matcher, comparer: Comparer::default(), mirror: MirrorTest::default() }
     }
 
-    fn verdict_on(&self, judgement: &Judgement) -> Verdict {
+    fn verdict_on(&self, judgement: &Judgement, views: [View; 2]) -> Verdict {
         let evidence = self.options.relative(judgement.evidence);
         match judgement.has_model() {
-            true => Verdict { evidence, inliers: judgement.finding.inliers.len() },
+            true => Verdict {
+                evidence,
+                inliers: judgement.finding.inliers.len(),
+                outline: judgement.finding.outline(views),
+            },
             // However low the threshold is set, no pair is verified without a transform.
-            false => Verdict { evidence: evidence.min(0.99), inliers: 0 },
+            false => Verdict { evidence: evidence.min(0.99), ..Verdict::default() },
         }
     }
 

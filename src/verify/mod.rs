@@ -12,17 +12,20 @@ pub mod learning;
 mod mirror;
 mod options;
 mod overlay;
+mod proposal;
 mod putative;
 mod report;
 
 pub use delf::DelfOptions;
 pub use options::{Same, VerifyOptions};
+pub(crate) use proposal::{Proposal, Proposer};
 pub use report::{Difference, PairReport, Refusal};
 
 use std::sync::Arc;
 
 use crate::error::Result;
 use crate::features::{Family, Features};
+use crate::geometry::Outline;
 use crate::matching::TreeSearch;
 use crate::simd::Cpu;
 
@@ -60,6 +63,8 @@ pub(crate) struct Verdict {
     /// As a multiple of what it takes to be verified.
     pub evidence: f32,
     pub inliers: usize,
+    /// Present if there are inliers. It is rougher than a report's.
+    pub outline: Option<Outline>,
 }
 
 /// The verifier of every profile: the DELF rule for a network's descriptors, and otherwise that of `frames.rs`.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::is_verified;
 use super::options::USUAL_EVIDENCE;
 use crate::features::Features;
-use crate::geometry::Transform;
+use crate::geometry::{Outline, Transform};
 
 /// Why a pair is not verified.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -77,6 +77,8 @@ pub struct PairReport {
     pub similarity: f32,
     /// From the query to the gallery image; `None` if no model was found.
     pub transform: Option<Transform>,
+    /// The gallery image's corners in the query, under that transform.
+    pub outline: Option<Outline>,
     /// Each inlier's index among the query's features and among the gallery image's.
     pub inliers: Vec<[usize; 2]>,
     /// Each inlier's point in the query and in the gallery image.
@@ -106,9 +108,13 @@ impl PairReport {
         let points = inliers.iter().map(|&[a, b]| [query.keypoints[a].point(), gallery.keypoints[b].point()]);
         let cause = if transform.is_some() { Refusal::WeakEvidence } else { Refusal::NoTransform };
         let refusal = (!is_verified(similarity, inliers.len())).then_some(cause);
+        let outline = transform.zip(inliers.first()).and_then(|(transform, &[own, _])| {
+            Outline::of_entry(gallery.extent, transform, query.keypoints[own].point())
+        });
         Self {
             similarity,
             transform,
+            outline,
             points: points.collect(),
             inliers,
             matches,

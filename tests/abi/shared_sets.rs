@@ -35,6 +35,7 @@ fn figures(gallery: &str, queries: &str) -> Metrics {
                         similarity: r.similarity,
                         score: r.score,
                         inliers: 0,
+                        outline: None,
                     })
                     .collect();
                 let is_right = |index: usize| class(&gallery[index]) == class(query);

@@ -73,9 +73,11 @@ def test_a_gallery_exported_here_gives_the_same_answers_there(root, core, scenes
     )
     gallery.add_all([path.parent.name for path in pictures[1:]], pictures[1:])
     gallery.save(tmp_path / "export")
-    stream = b"".join(frame.tobytes() + bytes(frame.size // 2) for frame in camera_frames(scenes, (640, 360)))
+    stream = b"".join(
+        (frame.tobytes() + b"\x80" * (frame.size // 2)) * 2 for frame in camera_frames(scenes, (640, 360))
+    )
     here, *there = both_say(root, core, tmp_path, "camera_loop", [tmp_path / "export", "640", "360"], stream)
-    assert here.split()[2::3] == ["scene-01", "scene-02", "scene-03", "scene-01"] and there == [here] * 2
+    assert here.split()[5::6] == ["scene-01", "scene-02", "scene-03"] * 2 and there == [here] * 2
 
 
 def test_feature_maps_give_the_same_answers_there(root, core, tmp_path):

@@ -24,7 +24,10 @@ def test_it_runs_clean(program, target, scenes, tmp_path):
     pictures, gallery = sorted(tmp_path.glob("gallery/*/*.jpg")), hz.Gallery(profile="compact")
     gallery.add_all(["scene-01", "scene-02"], pictures)
     gallery.save(tmp_path / "export")
-    frames = b"".join(frame.tobytes() + bytes(frame.size // 2) for frame in camera_frames(scenes, (320, 240))[:2])
+    frames = b"".join(
+        frame.tobytes() + b"\x80" * (frame.size // 2)
+        for frame in np.repeat(camera_frames(scenes, (320, 240))[:2], [1, 2], 0)
+    )
     maps = np.random.default_rng(0).integers(-100, 100, (20, 20, 256), "i1").tobytes() * 2
     arguments, stream = {
         "minimal": ([scenes / "query/scene-01/photo-0.jpg", *pictures], b""),

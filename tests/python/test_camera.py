@@ -80,14 +80,17 @@ def test_a_networks_features_leave_the_background_too(frames, tmp_path):
     assert len(points) > 100 and (np.abs(points - [640, 360]) < [400, 330]).all()
 
 
-def test_the_camera_loop_says_what_each_frame_shows(target, scenes, frames, tmp_path):
+def test_the_camera_loop_says_what_appears_and_goes(target, scenes, frames, tmp_path):
     gallery = hz.Gallery(profile="compact")
     gallery.add_all(["one", "two"], [scenes / f"gallery/scene-0{number}/picture.jpg" for number in (1, 2)])
     gallery.save(tmp_path / "export")
-    (tmp_path / "frames").write_bytes(b"".join(frame.tobytes() + bytes(frame.size // 2) for frame in frames))
+    (tmp_path / "frames").write_bytes(b"".join((frame.tobytes() + b"\x80" * (frame.size // 2)) * 3 for frame in frames))
     with open(tmp_path / "frames") as stream:
         lines = run(target / "c/camera_loop", tmp_path / "export", "1280", "720", stdin=stream).stdout.splitlines()
-    assert [line.split()[-1] for line in lines] == ["one", "two", "nothing", "one"]
+    # The first object is back within a second, and so keeps its track.
+    assert [(*line.split()[:2], line.split()[-1]) for line in lines] == [
+        (event, *track) for event in ("appeared", "gone") for track in (("1", "one"), ("2", "two"))
+    ]
 
 
 def test_the_npu_loop_says_what_each_map_shows(target, tmp_path):

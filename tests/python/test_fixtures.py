@@ -1,5 +1,7 @@
 """Files that an earlier build wrote give what they gave then."""
 
+import shutil
+
 import numpy as np
 import pytest
 
@@ -19,3 +21,14 @@ def test_a_head_of_version_1(root):
     handle = hz.Handle(head=head, profile="delg", network={"model": "timm/resnet50.a1_in1k"})
     found = handle.extract_maps([hz.Level((64, 64), global_=hz.Map(cells, "hwc"))], (64, 64))
     assert found.global_descriptor == pytest.approx([-0.97490, -0.16242, 0.11076, 0.10447], abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["gallery.v2.hz", "export.v2.bin"])
+def test_a_gallery_and_an_export_of_version_2(root, name, tmp_path):
+    gallery = hz.Gallery.open(shutil.copy(root / "tests/fixtures" / name, tmp_path))
+    assert gallery.labels() == {"one": None, "/photos/zero.jpg": "first"}
+    hits = gallery.search(map(gallery.features, gallery.labels()), 1)
+    assert [(hit.id, hit.verified, hit.data) for (hit,) in hits] == [
+        ("one", True, b""),
+        ("/photos/zero.jpg", True, b"\0data"),
+    ]

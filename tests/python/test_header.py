@@ -66,6 +66,8 @@ def test_the_constants_are_the_headers():
 
     for kind in ("FORMAT", "DESCRIPTOR", "MODEL", "TYPE", "LAYOUT"):
         assert constants(kind) == {name: value for value, name in enumerate(getattr(_abi, f"{kind}S"))}
+    for kind, names in (("TRACK", _abi.STATES), ("KIND", _abi.PAIR_KINDS)):
+        assert constants(kind) == {name: value for value, name in enumerate(names)}
     assert [name[0] + re.sub(r"\D", "", name) for name in maps.DTYPES] == _abi.TYPES
     names = {"io": "FileError", "internal": "Error", "interrupted": "Interrupted"}
     assert {value: names.get(name, f"{name.title()}Error") for name, value in constants("ERROR").items()} == {

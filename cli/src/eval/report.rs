@@ -91,7 +91,7 @@ impl Page {
         let engine = gallery.engine();
         let (number, window) = self.write(&engine.thumbnail(&Entry::Path(query.path), SIDE_PX)?)?;
         let (mut results, mut drawings) = (Vec::new(), Vec::new());
-        for Found { item, hit } in query.shown {
+        for Found { item, hit, .. } in query.shown {
             let features = Entry::Features(gallery.features(&item.id)?);
             if !self.images.contains_key(&item.id) {
                 // The id of an entry in a gallery file need not name an image that is still there.

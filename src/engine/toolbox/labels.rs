@@ -6,9 +6,13 @@ use crate::engine::batch::each;
 use crate::engine::resolve::Resolver;
 use crate::engine::{Entry, Found, Gallery};
 use crate::error::{Result, ensure};
-use crate::gallery::Item;
+use crate::gallery::{Item, View};
+use crate::objects::{ImagePair, PairKind, PairSearch};
 use crate::pipeline::{Memo, Pipeline};
 use crate::toolbox::{Assessment, Graph, KnnClassifier, assess, number_labels};
+
+/// An entry's copies are sought among so many others, which score far above any that is not one.
+const DUPLICATES: usize = 3;
 
 /// The label that a query was given.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,23 +26,20 @@ pub struct Recognised {
 }
 
 impl Gallery {
-    /// Runs a job on the graph, the items and their classes, all of one moment.
-    fn with_classes<T>(
-        &self,
-        job: impl Fn(&Graph, Vec<Arc<Item>>, &[Option<usize>]) -> Result<T>,
-    ) -> Result<T> {
-        self.with_collection(|collection, records| {
-            let items: Vec<_> = records.iter().map(|record| record.item.clone()).collect();
-            let classes = number_labels(items.iter().map(|item| item.label.as_deref()));
+    /// Runs a job on the graph, the entries and their classes, all of one moment.
+    fn with_classes<T>(&self, job: impl Fn(&Graph, &View, &[Option<usize>]) -> Result<T>) -> Result<T> {
+        self.with_collection(|collection, view| {
+            let classes =
+                number_labels(view.snapshot.records.iter().map(|record| record.item.label.as_deref()));
             ensure!(
-                items.is_empty() || classes.iter().any(Option::is_some),
+                classes.is_empty() || classes.iter().any(Option::is_some),
                 Argument,
                 "no entry of the gallery has a label"
             );
             let engine = self.engine();
             job(
                 &Graph::new(&engine.toolbox.graphs, &engine.pipeline, collection, collection.keyed_memo()),
-                items,
+                view,
                 &classes,
             )
         })
@@ -48,7 +49,7 @@ impl Gallery {
     pub fn recognise(&self, queries: &[Entry]) -> Result<Vec<Option<Recognised>>> {
         let (engine, config) = (self.engine(), self.engine().config());
         ensure!(config.shortlist > 0, Config, "shortlist = 0 verifies nothing, so nothing can be recognised");
-        self.with_classes(|graph, items, classes| {
+        self.with_classes(|graph, view, classes| {
             engine.pool.run(|workers| {
                 let resolver = Resolver::new(engine);
                 let classifier = KnnClassifier::new(workers, graph, &config.vote, classes)?;
@@ -58,8 +59,9 @@ impl Gallery {
                         engine
                             .pipeline
                             .search(workers, &query, graph.gallery, config.shortlist, &|_| true)?;
-                    Ok(classifier.recognise(workers, &query, &hits)?.map(|chosen| Recognised {
-                        found: Found { item: items[chosen.hit.index].clone(), hit: chosen.hit },
+                    let Some(chosen) = classifier.recognise(workers, &query, &hits)? else { return Ok(None) };
+                    Ok(Some(Recognised {
+                        found: Found::new(view, chosen.hit)?,
                         confidence: chosen.confidence,
                         credibility: chosen.credibility,
                     }))
@@ -73,11 +75,32 @@ impl Gallery {
         let engine = self.engine();
         // Two right images of a class may share no more than a part. What is learned of such pairs is not kept for searches.
         let pipeline = Pipeline::new(engine.pipeline.scorer.clone(), engine.pipeline.verifier.of_parts());
-        self.with_classes(|graph, items, classes| {
+        self.with_classes(|graph, view, classes| {
             let (memo, identities) = (Memo::default(), graph.gallery.candidates.identities());
             let graph = Graph::new(&engine.toolbox.graphs, &pipeline, graph.gallery, (&memo, identities));
+            // Where all entries are of one class, it is their copies within it that count.
+            let has_classes = classes.iter().flatten().any(|&class| class > 0);
+            let is_wanted =
+                |a: usize, b: usize| !has_classes || classes[a].zip(classes[b]).is_some_and(|(a, b)| a != b);
+            let (hashes, encoder) = (&view.hashes()?, &*engine.encoder);
+            let copies = PairSearch {
+                pipeline: &pipeline,
+                encoder,
+                gallery: graph.gallery,
+                hashes,
+                shortlist: DUPLICATES,
+                with_mirrored: false,
+                is_wanted: &is_wanted,
+            };
             engine.pool.run(|workers| {
-                Ok(items.into_iter().zip(assess(workers, &graph, classes, &progress)?).collect())
+                let mut all = assess(workers, &graph, classes, &progress)?;
+                for ImagePair { entries: [a, b], .. } in
+                    copies.pairs(workers, &|| {})?.into_iter().filter(|pair| pair.kind != PairKind::View)
+                {
+                    all[a].duplicates.push(b);
+                    all[b].duplicates.push(a);
+                }
+                Ok(view.snapshot.records.iter().map(|record| record.item.clone()).zip(all).collect())
             })
         })
     }

@@ -14,7 +14,7 @@ use crate::simd::{Codes, dispatch};
 impl Sift {
     /// Describes each feature twice: as found, and as another view of it might have been found.
     pub fn scatter(&self, image: &Image, seed: u64) -> Result<Scatter> {
-        self.with_blobs(Workers::INLINE, image, None, |_, pyramid, blobs| {
+        self.with_blobs(Workers::INLINE, image, None, self.plan(), |_, pyramid, blobs| {
             let mut rng = ChaCha8Rng::seed_from_u64(seed);
             let mut views = [Vec::new(), Vec::new()];
             for batch in blobs.chunks(LANES) {
@@ -35,7 +35,7 @@ impl Sift {
     }
 
     pub fn training_codes(&self, image: &Image, projection: &Projection) -> Result<Codes> {
-        self.with_blobs(Workers::INLINE, image, None, |_, pyramid, blobs| {
+        self.with_blobs(Workers::INLINE, image, None, self.plan(), |_, pyramid, blobs| {
             self.codes(Workers::INLINE, pyramid, blobs, projection)
         })
     }

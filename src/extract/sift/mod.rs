@@ -20,8 +20,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Extractor;
 use crate::error::{Result, check_range};
-use crate::features::{Family, Features, Keypoint, MAX_FEATURES, SIFT_DIMENSIONS};
-use crate::image::{Budget, Detail, Foreground, Image, MAX_WORKING_PIXELS, Working};
+use crate::features::{Features, Keypoint, MAX_FEATURES, SIFT_DIMENSIONS};
+use crate::image::{Budget, Detail, Foreground, Image, MAX_PICTURE_SHARE, MAX_WORKING_PIXELS, Working};
 use crate::index::{Codebook, Projection};
 use crate::runtime::workers::Workers;
 use crate::simd::{Codes, Cpu, dispatch};
@@ -31,6 +31,9 @@ use pyramid::Pyramid;
 
 /// Beyond this, enlarging a small image shows its pixels and no more features.
 const MAX_ENLARGEMENT: f64 = 3.2;
+/// A photo in which objects are located is worked on at this area or more, with a feature for every so many pixels.
+const SCENE_PIXELS: f64 = 3e6;
+const SCENE_PIXELS_PER_FEATURE: usize = 200;
 /// The memory of the candidate blobs in an image of pure noise, and of describing one that is kept.
 const BYTES_PER_PIXEL: usize = 3;
 const BYTES_PER_FEATURE: usize = 512;
@@ -73,29 +76,70 @@ pub(crate) struct Sift {
 
 impl Extractor for Sift {
     fn extract(&self, workers: Workers, image: &Image, foreground: Option<&Foreground>) -> Result<Features> {
-        self.with_blobs(workers, image, foreground, |working, pyramid, blobs| {
-            let codes = self.codes(workers, pyramid, blobs, &self.codebook.projection);
-            let bright = blobs.partition_point(Blob::matches_bright);
-            Features {
-                extent: working.extent,
-                keypoints: blobs.iter().map(|blob| keypoint(blob, working).rounded(working.extent)).collect(),
-                has_scales: true,
-                has_angles: true,
-                strengths: Vec::new(),
-                family: Family::Sift { codebook: self.codebook.hash, bright, signature: Default::default() },
-                codes,
-                global: Vec::new(),
-                network: None,
-                encoded: None,
-                picture: picture::of(working, pyramid).filter(|_| !blobs.is_empty()),
-            }
-        })
+        self.features(workers, image, foreground, self.plan())
     }
 }
+
+/// How large the working image is, and the most features for each budget that it gets.
+pub(crate) type Plan = (Budget, usize);
 
 impl Sift {
     pub fn new(cpu: Cpu, options: SiftOptions, detail: Detail, codebook: Arc<Codebook>) -> Self {
         Self { cpu, options, detail, codebook, spare: Mutex::default() }
+    }
+
+    /// For a photo in which objects are located. Its picture is dense, since each object has only a part of it. In full detail its
+    /// features are too, and a small photo is enlarged.
+    pub fn scene_plan(&self, detail: Detail) -> Plan {
+        let (usual, features) = self.plan();
+        let budget = Budget {
+            detail: Some(detail),
+            picture_pixels: (usual.pixels as f64 * MAX_PICTURE_SHARE) as usize,
+            ..usual
+        };
+        match detail {
+            Detail::Standard => (budget, features.max(usual.pixels / (2 * SCENE_PIXELS_PER_FEATURE))),
+            Detail::Full => (
+                Budget { min_multiple: SCENE_PIXELS / usual.pixels as f64, ..budget },
+                features.max(usual.pixels / SCENE_PIXELS_PER_FEATURE),
+            ),
+        }
+    }
+
+    /// For one place of such a photo, which is mostly its object.
+    pub fn place_plan(&self) -> Plan {
+        let (usual, features) = self.plan();
+        (Budget { pixels: usual.pixels * 3 / 5, detail: Some(Detail::Standard), ..usual }, features)
+    }
+
+    fn plan(&self) -> Plan {
+        let budget = Budget {
+            pixels: self.options.working_pixels,
+            max_enlargement: MAX_ENLARGEMENT,
+            detail: Some(self.detail),
+            min_multiple: 1.0,
+            picture_pixels: picture::pixels_for(self.options.max_features),
+        };
+        (budget, self.options.max_features)
+    }
+
+    pub fn features(
+        &self,
+        workers: Workers,
+        image: &Image,
+        foreground: Option<&Foreground>,
+        plan: Plan,
+    ) -> Result<Features> {
+        self.with_blobs(workers, image, foreground, plan, |working, pyramid, blobs| {
+            let codes = self.codes(workers, pyramid, blobs, &self.codebook.projection);
+            let keypoints =
+                blobs.iter().map(|blob| keypoint(blob, working).rounded(working.extent)).collect();
+            let bright = blobs.partition_point(Blob::matches_bright);
+            Features {
+                picture: picture::of(working, pyramid).filter(|_| !blobs.is_empty()),
+                ..Features::builtin(working.extent, keypoints, codes, self.codebook.hash, bright)
+            }
+        })
     }
 
     /// Finds an image's oriented blobs, bright ones first, and lends them with their pyramid.
@@ -104,18 +148,13 @@ impl Sift {
         workers: Workers,
         image: &Image,
         foreground: Option<&Foreground>,
+        (budget, features): Plan,
         job: impl FnOnce(&Working, &Pyramid, &[Blob]) -> T,
     ) -> Result<T> {
-        let budget = Budget {
-            pixels: self.options.working_pixels,
-            max_enlargement: MAX_ENLARGEMENT,
-            detail: Some(self.detail),
-            picture_pixels: picture::pixels_for(self.options.max_features),
-        };
         let working = Working::new(self.cpu, workers, image, budget)?;
         let memory = self.spare.try_lock().ok().and_then(|mut spare| spare.pop()).unwrap_or_default();
         let pyramid = Pyramid::new(self.cpu, workers, &working, memory)?;
-        let count = ((self.options.max_features as f64 * working.multiple) as usize).min(MAX_FEATURES);
+        let count = ((features as f64 * working.multiple) as usize).min(MAX_FEATURES);
         let _claim = crate::runtime::memory::claim(
             BYTES_PER_PIXEL * working.pixels.len() + BYTES_PER_FEATURE * count,
             "the features",
@@ -128,7 +167,7 @@ impl Sift {
             });
         }
         let strongest = select::strongest(found, &working, count);
-        let oriented = orient::orient(self.cpu, workers, &pyramid, strongest, count);
+        let oriented = orient::orient(self.cpu, workers, &pyramid, &strongest, count);
         let (mut blobs, dark): (Vec<_>, Vec<_>) =
             select::with_twins(oriented, &working).take(count).partition(Blob::matches_bright);
         blobs.extend(dark);

@@ -2,7 +2,7 @@
 
 use std::f32::consts::TAU;
 
-use super::blob::Blob;
+use super::blob::{Blob, Shape};
 use super::patch::{Frames, LANES, Patch, gaussian_window};
 use super::pyramid::Pyramid;
 use super::shape;
@@ -25,25 +25,30 @@ pub(super) fn orient(
     cpu: Cpu,
     workers: Workers,
     pyramid: &Pyramid,
-    mut blobs: Vec<Blob>,
+    blobs: &[Blob],
     count: usize,
 ) -> Vec<Blob> {
     let window = gaussian_window(WINDOW / STEP);
-    let batches = workers.map(blobs.chunks_mut(LANES), |batch| {
-        let [first, second] = dispatch!(cpu, isa => {
-            shape::adapt(isa, pyramid, batch);
-            peaks(isa, &histogram(isa, pyramid, &Frames::new(pyramid, batch, -1.0), &window))
-        });
-        let angles = batch.iter().zip(first.into_iter().zip(second));
-        let both =
-            angles.flat_map(|(blob, (first, second))| [first, second].map(|angle| Blob { angle, ..*blob }));
-        both.filter(|blob| blob.angle.is_finite()).collect::<Vec<_>>()
-    });
-    let oriented: Vec<Blob> = batches.into_iter().flatten().take(count).collect();
-    // Neighbours in the pyramid are described together, while their pixels are in the cache.
-    sorted_by(&oriented, |blob| {
+    // Neighbours in the pyramid are worked on together, while their pixels are in the cache.
+    let place_of = |blob: &Blob| {
         ((blob.level + 0.5) as u32) << 27 | (blob.y as u32 / 32).min(0x7FF) << 16 | u32::from(blob.x as u16)
-    })
+    };
+    let ranks = sorted_by(&(0..blobs.len()).collect::<Vec<_>>(), |&rank| place_of(&blobs[rank]));
+    let batches = workers.map(ranks.chunks(LANES), |ranks| {
+        let mut batch: [Blob; LANES] = std::array::from_fn(|lane| blobs[ranks[lane.min(ranks.len() - 1)]]);
+        let [first, second] = dispatch!(cpu, isa => {
+            shape::adapt(isa, pyramid, &mut batch);
+            peaks(isa, &histogram(isa, pyramid, &Frames::new(pyramid, &batch, -1.0), &window))
+        });
+        std::array::from_fn::<_, LANES, _>(|lane| (batch[lane].shape, [first[lane], second[lane]]))
+    });
+    let mut found = vec![(Shape::ROUND, [f32::NAN; 2]); blobs.len()];
+    ranks.iter().zip(batches.as_flattened()).for_each(|(&rank, &own)| found[rank] = own);
+    let both = blobs
+        .iter()
+        .zip(found)
+        .flat_map(|(blob, (shape, angles))| angles.map(|angle| Blob { shape, angle, ..*blob }));
+    sorted_by(&both.filter(|blob| blob.angle.is_finite()).take(count).collect::<Vec<_>>(), place_of)
 }
 
 #[inline(always)]

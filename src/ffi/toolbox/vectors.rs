@@ -125,7 +125,8 @@ pub unsafe extern "C" fn hz_quantizer_encode(
 
 /// Nothing is verified here, so the similarity is the score, as under shortlist = 0.
 unsafe fn write(results: *mut hz_result, top_k: usize, found: Vec<Vec<Scored>>) -> Result<()> {
-    let hit = |&(index, score): &Scored| Hit { index, similarity: score.clamp(0.0, 1.0), score, inliers: 0 };
+    let hit =
+        |&(index, score): &Scored| Hit { index, similarity: score.clamp(0.0, 1.0), score, ..Hit::default() };
     let rows: Vec<Vec<_>> = found.iter().map(|row| row.iter().map(hit).collect()).collect();
     unsafe {
         fill(

@@ -2,6 +2,7 @@
 // Usage: app QUERY MATCHING_IMAGE OTHER_IMAGE. Exits with the line of the first check that fails.
 #include <sqlite3.h>
 
+#include <cmath>
 #include <cstdio>
 #include <hz_rerank.hpp>
 #include <opencv2/imgcodecs.hpp>
@@ -56,6 +57,16 @@ int main(int argc, char** argv) {
   const std::vector<unsigned char> image = gallery.serialize();
   const hz::Hit best = hz::Gallery::load(image.data(), image.size()).search(gallery.handle().extract(query))[0];
   CHECK(best.verified() && best.similarity == rows[0][0].similarity);
+
+  gallery.put("copy", matching, std::string("a\0b", 3));
+  const hz::Pairing pairing = gallery.pairs();
+  CHECK(pairing.pairs.size() == 1 && pairing.pairs[0].kind == HZ_KIND_IDENTICAL && pairing.groups[0][1] == "copy");
+  CHECK(gallery.remove("matching") && gallery.search(query)[0].data.size() == 3);
+  const hz::Object object = gallery.locate(query).objects.at(0);
+  CHECK(object.data[2] == 'b' && std::abs(object.outline[2].x - best.outline[2].x) < 8);
+  hz::Tracker tracker(gallery);
+  CHECK(tracker.update(query, 0).at(0).state == HZ_TRACK_APPEARED && tracker.update(query, 0.04).at(0).id == "copy");
+  CHECK(tracker.finish().at(0).last_frame == 1 && gallery.remove("copy"));
   std::puts(best.id.c_str());
   return 0;
 }

@@ -1,0 +1,277 @@
+//! Finds every instance of every entry in a photo. Each tile has a shortlist of its own, whose entries propose places. The part of
+//! the photo at a place is then searched as any query is, and the best verified entry claims the features around its inliers.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::{Object, Place, scene};
+use crate::error::Result;
+use crate::extract::Encoder;
+use crate::features::Features;
+use crate::gallery::View;
+use crate::geometry::Outline;
+use crate::image::Extent;
+use crate::pipeline::Pipeline;
+use crate::runtime::order::{falling, highest};
+use crate::runtime::workers::Workers;
+use crate::simd::Cpu;
+use crate::verify::{PairReport, Proposal, Proposer, QueryVerifier};
+
+/// The shortlist is divided by this for a tile or a place, which show far less than a photo.
+const SHORTLIST_DIVISOR: usize = 14;
+/// The whole photo gets so many such runs of entries, and so does a place that is in doubt.
+const RUNS: usize = 3;
+/// The best evidence at a place that is in doubt, as a multiple of what verifies.
+const DOUBT: Range<f32> = 0.3..1.3;
+/// A proposal of less weight is chance far more often than not.
+const MIN_WEIGHT: f32 = 3.0;
+/// A place reaches this share of its size beyond the entry's body.
+const MARGIN: f32 = 0.07;
+/// A place is searched again where the winner has less than this share inside it.
+const MIN_SHARE_SEEN: f32 = 0.75;
+/// Inliers of two objects are the same within this distance.
+const SAME_POINT_PX: f32 = 1.5;
+
+/// Extracts a part of the photo anew, if its pixels are there.
+pub(crate) type LookCloser<'a> = dyn Fn(Extent) -> Result<Option<Features>> + Sync + 'a;
+
+/// One photo against one gallery.
+pub(crate) struct Locator<'a> {
+    pub cpu: Cpu,
+    pub workers: Workers,
+    pub pipeline: &'a Pipeline,
+    /// Gives a window what the pipeline scores by.
+    pub encoder: &'a dyn Encoder,
+    pub gallery: &'a View<'a>,
+    pub scene: &'a Arc<Features>,
+    pub look_closer: &'a LookCloser<'a>,
+}
+
+/// What is known so far.
+struct State<'a> {
+    objects: &'a mut Vec<Object>,
+    /// For each of them, where its inliers are in the photo.
+    inliers: Vec<Vec<[f32; 2]>>,
+    /// For each of the photo's features, whether it belongs to an object.
+    is_claimed: Vec<bool>,
+    /// The places that gave no new object, each with the weight of its proposal.
+    refused: Vec<(Place, f32)>,
+    /// The features of the entries that have been shortlisted.
+    entries: HashMap<usize, Arc<Features>>,
+}
+
+/// A verified entry, with its report and the other entries that are verified at its place.
+struct Winner {
+    entry: usize,
+    report: PairReport,
+    place: Place,
+    rivals: Vec<usize>,
+}
+
+impl Winner {
+    /// The best verified of some entries, the first of which have this evidence.
+    fn of(
+        state: &State,
+        verifier: &dyn QueryVerifier,
+        entries: &[usize],
+        evidence: &[f32],
+    ) -> Result<Option<Self>> {
+        let mut verified =
+            highest(evidence, usize::MAX, |at| evidence[at] >= 1.0).into_iter().map(|at| entries[at]);
+        let Some(entry) = verified.next() else { return Ok(None) };
+        let report = verifier.report(&state.entries[&entry])?;
+        let place = report
+            .transform
+            .and_then(|transform| Place::new(&state.entries[&entry], transform, &report.points));
+        Ok(place.map(|place| Self { entry, report, place, rivals: verified.collect() }))
+    }
+}
+
+impl Locator<'_> {
+    /// Adds the objects to a list, which has those found so far if the call is interrupted.
+    pub fn locate(&self, objects: &mut Vec<Object>) -> Result<()> {
+        let is_claimed = vec![false; self.scene.len()];
+        let state = &mut State {
+            objects,
+            inliers: Vec::new(),
+            is_claimed,
+            refused: Vec::new(),
+            entries: HashMap::new(),
+        };
+        if !self.scene.is_builtin() {
+            // Other features cannot be cut into windows.
+            let shortlist = self.shortlist(self.scene.clone(), self.pipeline.shortlist)?;
+            let winner = self.winner_among(state, self.scene, &shortlist)?;
+            return winner.map_or(Ok(()), |winner| self.accept(state, winner).map(drop));
+        }
+        for tile in scene::tiles(self.scene) {
+            // An object and its look-alikes may fill a shortlist, so a tile is searched again without it.
+            while self.search_tile(state, tile)? {}
+        }
+        Ok(())
+    }
+
+    /// Whether it gave a new object.
+    fn search_tile(&self, state: &mut State, tile: Extent) -> Result<bool> {
+        let indices = scene::window(self.scene, &Outline::of(tile), |index| !state.is_claimed[index]);
+        let window = self.encoder.encode(self.scene.subset(&indices, tile).into())?;
+        // From a thousand entries on, each tenfold has about another run of them that score well by chance.
+        let runs = self.gallery.snapshot.records.len().max(100).ilog10() as usize - 1;
+        let length = self.length(if tile == self.scene.extent { runs.max(RUNS) } else { runs });
+        let shortlist = self.shortlist(window.clone(), length)?;
+        self.fetch(state, &shortlist)?;
+        let proposer = Proposer::new(self.cpu, &window);
+        let proposals =
+            self.workers.try_map(&shortlist, |entry| Ok(proposer.propose(&state.entries[entry])))?;
+        let mut proposals: Vec<_> =
+            shortlist.into_iter().zip(proposals).filter_map(|(entry, found)| Some((entry, found?))).collect();
+        proposals.sort_by_key(|(_, proposal)| falling(proposal.weight));
+        let count = state.objects.len();
+        for (entry, Proposal { transform, weight, points, inliers }) in
+            proposals.into_iter().filter(|(_, proposal)| proposal.weight >= MIN_WEIGHT)
+        {
+            let Some(place) = Place::new(&state.entries[&entry], transform, &points) else { continue };
+            let claimed = inliers.iter().filter(|&&inlier| state.is_claimed[indices[inlier]]).count();
+            let is_known = 2 * claimed > inliers.len()
+                || state.objects.iter().any(|object| object.place.is_at(&place))
+                || state.refused.iter().any(|(other, before)| weight < 2.0 * before && other.is_at(&place));
+            if !is_known && !self.search_place(state, entry, place)? {
+                state.refused.push((place, weight));
+            }
+        }
+        Ok(state.objects.len() > count)
+    }
+
+    /// Whether the place that an entry proposes gave a new object.
+    fn search_place(&self, state: &mut State, entry: usize, proposed: Place) -> Result<bool> {
+        let Some(mut winner) = self.winner_at(state, entry, proposed.body)? else { return Ok(false) };
+        if winner.place.body.share_in(&proposed.body.widened(MARGIN)) < MIN_SHARE_SEEN {
+            let Some(whole) = self.winner_at(state, winner.entry, winner.place.body)? else {
+                return Ok(false);
+            };
+            winner = whole;
+        }
+        self.accept(state, winner)
+    }
+
+    /// Searches the part of the photo where an entry's body would be, and looks closer if that leaves doubt.
+    fn winner_at(&self, state: &mut State, entry: usize, body: Outline) -> Result<Option<Winner>> {
+        let (run, outline) = (self.length(1), body.widened(MARGIN));
+        let indices = scene::window(self.scene, &outline, |_| true);
+        let window = self
+            .encoder
+            .encode(self.scene.subset_with_picture(&indices, outline.within(self.scene.extent)).into())?;
+        let mut shortlist = self.shortlist(window.clone(), self.length(RUNS) - 1)?;
+        shortlist.retain(|&other| other != entry);
+        shortlist.insert(0, entry);
+        let verifier = self.pipeline.verifier.prepare(&window);
+        let (mut evidence, mut best) = (Vec::new(), 0.0);
+        for entries in shortlist.chunks(run) {
+            evidence.extend(self.evidence(state, &*verifier, entries)?);
+            best = evidence.iter().copied().fold(0.0, f32::max);
+            if !DOUBT.contains(&best) {
+                break;
+            }
+        }
+        if DOUBT.contains(&best)
+            && let Some(closer) = (self.look_closer)(body.widened(2.0 * MARGIN).within(self.scene.extent))?
+        {
+            let likeliest: Vec<_> =
+                highest(&evidence, run.div_ceil(2), |_| true).into_iter().map(|at| shortlist[at]).collect();
+            if let Some(winner) =
+                self.winner_among(state, &*self.encoder.encode(closer.into())?, &likeliest)?
+            {
+                return Ok(Some(winner));
+            }
+        }
+        Winner::of(state, &*verifier, &shortlist, &evidence)
+    }
+
+    fn winner_among(
+        &self,
+        state: &mut State,
+        window: &Features,
+        entries: &[usize],
+    ) -> Result<Option<Winner>> {
+        let verifier = self.pipeline.verifier.prepare(window);
+        let evidence = self.evidence(state, &*verifier, entries)?;
+        Winner::of(state, &*verifier, entries, &evidence)
+    }
+
+    fn evidence(
+        &self,
+        state: &mut State,
+        verifier: &dyn QueryVerifier,
+        entries: &[usize],
+    ) -> Result<Vec<f32>> {
+        self.fetch(state, entries)?;
+        self.workers.try_map(entries, |entry| Ok(verifier.verdict(&state.entries[entry])?.evidence))
+    }
+
+    /// The length of a shortlist of so many runs.
+    fn length(&self, runs: usize) -> usize {
+        runs * self.pipeline.shortlist.div_ceil(SHORTLIST_DIVISOR)
+    }
+
+    /// The best entries for a window.
+    fn shortlist(&self, window: Arc<Features>, length: usize) -> Result<Vec<usize>> {
+        let scorer = &self.pipeline.scorer;
+        let scores = scorer.scores(
+            self.workers,
+            &scorer.prepare_query(self.workers, window)?,
+            &*self.gallery.snapshot,
+        )?;
+        Ok(scores.shortlist(length, |_| true)?.unwrap_or_default())
+    }
+
+    fn fetch(&self, state: &mut State, entries: &[usize]) -> Result<()> {
+        let new: Vec<_> =
+            entries.iter().copied().filter(|entry| !state.entries.contains_key(entry)).collect();
+        let features = self
+            .workers
+            .try_map(&new, |&entry| self.gallery.features(&self.gallery.snapshot.records[entry]))?;
+        state.entries.extend(new.into_iter().zip(features));
+        Ok(())
+    }
+
+    /// Makes a winner an object, unless its place has a better one. Gives whether the place is new.
+    fn accept(&self, state: &mut State, Winner { entry, report, place, rivals }: Winner) -> Result<bool> {
+        let Some((transform, outline)) = report.transform.zip(report.outline) else { return Ok(false) };
+        let (records, extent) = (&self.gallery.snapshot.records, state.entries[&entry].extent);
+        scene::explained(self.scene, &report, extent).for_each(|index| state.is_claimed[index] = true);
+        let object = Object {
+            item: records[entry].item.clone(),
+            data: self.gallery.data(&records[entry])?,
+            similarity: report.similarity,
+            inliers: report.inliers.len(),
+            transform,
+            outline,
+            place,
+            rivals: rivals.into_iter().map(|rival| records[rival].item.clone()).collect(),
+        };
+        let points: Vec<_> = report.points.iter().map(|&[point, _]| point).collect();
+        let is_there = |(known, theirs): (&Object, &Vec<_>)| {
+            // A look-alike may lie over a part of an object at another size, by their shared artwork.
+            known.place.is_at(&place)
+                || place.core.share_in(&known.place.body) > 0.0 && share_points(&points, theirs)
+        };
+        let Some(known) = state.objects.iter().zip(&state.inliers).position(is_there) else {
+            state.inliers.push(points);
+            state.objects.push(object);
+            return Ok(true);
+        };
+        if object.similarity > state.objects[known].similarity {
+            (state.objects[known], state.inliers[known]) = (object, points);
+        }
+        Ok(false)
+    }
+}
+
+/// Whether a third of the fewer points are among the others.
+fn share_points(a: &[[f32; 2]], b: &[[f32; 2]]) -> bool {
+    let is_shared = |[x, y]: &&[f32; 2]| {
+        b.iter().any(|other| (x - other[0]).abs().max((y - other[1]).abs()) < SAME_POINT_PX)
+    };
+    3 * a.iter().filter(is_shared).count() > a.len().min(b.len())
+}
