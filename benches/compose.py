@@ -31,10 +31,10 @@ def mosaic(images: Sequence[Array], columns: int, width: int, height: int) -> Ar
 
 
 def corners(image: Array) -> Array:
-    return np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * image.shape[1::-1] - 0.5
+    return np.asarray(np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * image.shape[1::-1] - 0.5)
 
 
-def pose(image: Array, centre: Sequence[float], side: float, angle: float, slant: Array | float = 0) -> Array:
+def pose(image: Array, centre: Sequence[float] | Array, side: float, angle: float, slant: Array | float = 0) -> Array:
     """The outline of an image whose longer side has this length. `slant` moves each corner by shares of that."""
     cos, sin = np.cos(angle), np.sin(angle)
     centred = (corners(image) - corners(image).mean(0)) / max(image.shape[:2]) + slant

@@ -15,7 +15,7 @@ import compose
 import peers
 from hz_rerank import Gallery, Image, Object, Tracker
 from hz_rerank._calls import Array
-from measure import Row, command, faster, load, milliseconds, race
+from measure import Row, command, faster, load, race
 
 SIDE, COLUMNS, ITEMS = 354, 6, 24
 
@@ -189,8 +189,5 @@ def pairs(data: Path) -> Iterator[Row]:
     yield f"planted copies, found and rightly named: {dict(right)}", f"{right.total() / len(planted):.1%}", "", ""
     strangers = Counter(kind for pair, kind in found.items() if len({name.split("-")[0] for name in pair}) > 1)
     yield "pairs of different photos, by kind", str(dict(strangers)), "", ""
-    yield (
-        "ten times the photos",
-        *(f"{milliseconds(own)} ms" for own in seconds[::-1]),
-        f"{seconds[1] / seconds[0]:.1f} times as long",
-    )
+    few, many = seconds
+    yield *faster("ten times the photos, beside a tenth", many, few)[:3], f"{many / few:.1f} times as long"

@@ -197,7 +197,7 @@ class Gallery(Owner):
         return _rows(out.value or 0)
 
     def locate(self, query: Entry, *, timeout: float | None = None, partial: bool = False) -> Objects:
-        """Every instance of every entry in a photo. With `partial`, the timeout gives what was found so far, and no error."""
+        """Every instance of every entry in a photo. With `partial`, the timeout gives what was found so far."""
         given, out = Entries([query]), PTR()
         run(lambda: library.hz_gallery_locate(self._address, given.array[0], partial, c.byref(out)), 1, timeout)
         return objects_at(out.value or 0)

@@ -133,7 +133,7 @@ class Tracker(Owner):
         raise TypeError("a Tracker cannot be pickled or copied; make another of its gallery")
 
     def update(self, frame: Entry, seconds: float, *, timeout: float | None = None) -> list[Track]:
-        """Takes in the next frame, with its time, and gives the objects that are in view, were a moment ago, or have now gone."""
+        """Takes in the next frame, and gives the objects that are in view, were a moment ago, or have now gone."""
         given, out = Entries([frame]), PTR()
         run(lambda: library.hz_tracker_update(self._address, given.array[0], seconds, c.byref(out)), 1, timeout)
         return _tracks_at(out.value or 0)

@@ -56,7 +56,7 @@ def test_every_instance_is_found_with_its_outline_and_transform(scenes, shelf, p
     photo, truth = shelf
     found = gallery_of(scenes, profile=profile).locate(hz_rerank.Image(photo, "bgr"))
     assert_located(found, truth, 2 if profile == "builtin" else 4)
-    assert not found.partial and [own.similarity for own in found] == sorted((own.similarity for own in found))[::-1]
+    assert not found.partial and [own.similarity for own in found] == sorted(own.similarity for own in found)[::-1]
     for own in found:
         corners = compose.corners(compose.read(picture(scenes, int(own.id))))
         assert own.similarity > 0.6 and project(own.transform, own.outline) == pytest.approx(corners, abs=0.01)
