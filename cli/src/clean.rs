@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::output::{Failure, Name, Output, SomeFailed};
 use crate::settings::Settings;
-use crate::{galleries, progress};
+use crate::{folders, galleries, progress};
 
 /// Reports images that do not belong to their class, copies across classes, and each object's box
 ///
@@ -26,6 +26,8 @@ pub struct Args {
 struct Report {
     images: usize,
     classes: usize,
+    /// Without them, the outliers are those of all images as one class.
+    has_classes: bool,
     outliers: Vec<Name>,
     duplicates: Vec<[Name; 2]>,
     /// Classes of several images, no two of which are verified.
@@ -52,13 +54,21 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         (*count, *is_connected) = (*count + 1, *is_connected || found.object.is_some());
     }
     report.classes = classes.len();
+    report.has_classes = classes.len() > 1;
+    // A link that puts one file in two classes is worth a report. Without classes it is no second copy.
+    copies.retain(|pair| {
+        report.has_classes || folders::alias_among(pair.map(|place| &all[place].0.id[..])).is_none()
+    });
     report.duplicates = copies.into_iter().map(|pair| pair.map(name)).collect();
     let unconnected = classes.into_iter().filter(|&(_, (count, is_connected))| count > 1 && !is_connected);
     report.unconnected = unconnected.filter_map(|(label, _)| label.map(Name::new)).collect();
 
     let Report { images, classes, outliers, duplicates, unconnected, boxes, .. } = &report;
     let mut text = String::new();
-    outliers.iter().try_for_each(|path| writeln!(text, "outlier      {path}"))?;
+    outliers
+        .iter()
+        .filter(|_| report.has_classes)
+        .try_for_each(|path| writeln!(text, "outlier      {path}"))?;
     duplicates.iter().try_for_each(|[first, second]| writeln!(text, "duplicate    {first}  {second}"))?;
     unconnected
         .iter()
@@ -67,7 +77,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     match classes {
         0 | 1 => write!(
             text,
-            "{images} images and no classes, which would be a folder or a label for each: {duplicates} duplicates. `hz pairs` is for such a collection"
+            "{images} images and no classes, which would be a folder or a label for each; duplicates: {duplicates}. `hz pairs` is for such a collection"
         )?,
         _ => write!(
             text,

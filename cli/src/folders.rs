@@ -132,6 +132,16 @@ pub fn path_of(id: &[u8]) -> PathBuf {
     return String::from_utf8_lossy(id).into_owned().into();
 }
 
+/// Of two ids that lead to one file through a link, which is the link: 0 or 1. Deleting such a "duplicate" could lose the only copy.
+pub fn alias_among(ids: [&[u8]; 2]) -> Option<usize> {
+    let paths = ids.map(path_of);
+    let real = paths[0]
+        .canonicalize()
+        .ok()
+        .filter(|real| paths[1].canonicalize().is_ok_and(|other| other == *real))?;
+    Some(usize::from(absolute(&paths[1]) != real))
+}
+
 /// The results of `hz eval`, or the features of an image that lies beside them.
 fn is_our_output(entry: &DirEntry) -> bool {
     let path = entry.path();

@@ -1,5 +1,6 @@
 //! `hz pairs`: the verified pairs within a collection.
 
+use std::collections::HashSet;
 use std::fmt::Write as _;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -54,8 +55,9 @@ struct Row {
 pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (gallery, failed) = galleries::open(settings, &args.gallery)?;
     let bar = progress::bar("verifying", gallery.count()?);
-    let pairing = gallery.pairs(args.mirrored, || bar.inc(1))?;
+    let mut pairing = gallery.pairs(args.mirrored, || bar.inc(1))?;
     drop(bar);
+    drop_aliases(&mut pairing);
     if args.list {
         std::io::stdout().write_all(&list(&pairing, args)?)?;
         return SomeFailed::check(&failed);
@@ -86,10 +88,22 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
     let (images, groups) = (report.images, report.groups.len());
     write!(
         text,
-        "{images} images: {identical} identical pairs, {copies} copies, {crops} crops, {views} other views; --json has the {groups} groups"
+        "images: {images}; identical pairs: {identical}; copies: {copies}; crops: {crops}; other views: {views}; groups, which --json lists: {groups}"
     )?;
     output.print(&report, text)?;
     SomeFailed::check(&report.failed)
+}
+
+/// Leaves out the ids that are only further names of a file.
+fn drop_aliases(Pairing { items, pairs, groups }: &mut Pairing) {
+    let identical = pairs.iter().filter(|pair| pair.kind == PairKind::Identical);
+    let alias = |pair: &ImagePair| {
+        Some(pair.entries[folders::alias_among(pair.entries.map(|entry| &items[entry].id[..]))?])
+    };
+    let aliases: HashSet<_> = identical.filter_map(alias).collect();
+    pairs.retain(|pair| !pair.entries.iter().any(|entry| aliases.contains(entry)));
+    groups.iter_mut().for_each(|group| group.retain(|entry| !aliases.contains(entry)));
+    groups.retain(|group| group.len() > 1);
 }
 
 fn list(Pairing { items, pairs, .. }: &Pairing, args: &Args) -> Result<Vec<u8>> {

@@ -7,6 +7,7 @@ use crate::runtime::files::path_of;
 
 /// The images may lie beside the gallery's folder, or so many folders further out.
 const MAX_LEVELS_UP: usize = 3;
+const SAMPLED_FILES: usize = 30;
 
 /// From one home to another.
 pub(super) struct Move {
@@ -38,14 +39,36 @@ impl Move {
     pub fn of(&self, id: &[u8]) -> Option<Vec<u8>> {
         let old = path_of(id).ok().filter(|old| old.is_absolute())?;
         let mut homes = self.from.ancestors().zip(self.to.ancestors());
-        let new = homes.find_map(|(from, to)| Some(to.join(old.strip_prefix(from).ok()?)))?;
-        let length = new.metadata().ok().filter(|file| file.is_file() && new != old)?.len();
-        // A gallery that has moved alone may have come among other images of the same names.
-        old.metadata()
-            .ok()
-            .is_none_or(|old| old.len() == length)
-            .then(|| new.into_os_string().into_encoded_bytes())
+        let (rest, to) = homes.find_map(|(from, to)| Some((old.strip_prefix(from).ok()?, to)))?;
+        let new = to.join(rest);
+        let folders = [old.parent()?, new.parent()?];
+        let has_moved = match [old, &new].map(length_of) {
+            [None, Some(_)] => true,
+            // A gallery that has moved alone may have come among other images of the same names.
+            [Some(before), Some(after)] => before == after || is_copy(folders),
+            // An image that is gone follows its folder.
+            [None, None] => rest.iter().count() > 1 && !folders[0].exists() && folders[1].is_dir(),
+            [Some(_), None] => false,
+        };
+        (has_moved && new != old).then(|| new.into_os_string().into_encoded_bytes())
     }
+}
+
+fn length_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len())
+}
+
+/// Whether most of a sample of the second folder's files are in the first too.
+fn is_copy([old, new]: [&Path; 2]) -> bool {
+    let files = new
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .filter_map(|file| Some((file.file_name(), length_of(&file.path())?)));
+    let sample: Vec<_> = files.take(SAMPLED_FILES).collect();
+    2 * sample.iter().filter(|(name, length)| length_of(&old.join(name)) == Some(*length)).count()
+        > sample.len()
 }
 
 /// The folder of a gallery file, spelt as the paths of images beside it are.

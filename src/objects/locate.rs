@@ -13,10 +13,10 @@ use crate::gallery::View;
 use crate::geometry::Outline;
 use crate::image::Extent;
 use crate::pipeline::Pipeline;
-use crate::runtime::order::{falling, highest};
+use crate::runtime::order::falling;
 use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
-use crate::verify::{PairReport, Proposal, Proposer, QueryVerifier};
+use crate::verify::{PairReport, Proposal, Proposer, QueryVerifier, Verdict};
 
 /// The shortlist is divided by this for a tile or a place, which show far less than a photo.
 const SHORTLIST_DIVISOR: usize = 14;
@@ -30,8 +30,8 @@ const MIN_WEIGHT: f32 = 3.0;
 const MARGIN: f32 = 0.07;
 /// A place is searched again where the winner has less than this share inside it.
 const MIN_SHARE_SEEN: f32 = 0.75;
-/// Inliers of two objects are the same within this distance.
-const SAME_POINT_PX: f32 = 1.5;
+/// An entry is the whole of another if it holds that one and has this many times its area.
+const WHOLE_AREA: f32 = 1.5;
 
 /// Extracts a part of the photo anew, if its pixels are there.
 pub(crate) type LookCloser<'a> = dyn Fn(Extent) -> Result<Option<Features>> + Sync + 'a;
@@ -55,8 +55,8 @@ struct State<'a> {
     inliers: Vec<Vec<[f32; 2]>>,
     /// For each of the photo's features, whether it belongs to an object.
     is_claimed: Vec<bool>,
-    /// The places that gave no new object, each with the weight of its proposal.
-    refused: Vec<(Place, f32)>,
+    /// The places that have been searched, each with the weight of its proposal.
+    searched: Vec<(Place, f32)>,
     /// The features of the entries that have been shortlisted.
     entries: HashMap<usize, Arc<Features>>,
 }
@@ -69,25 +69,6 @@ struct Winner {
     rivals: Vec<usize>,
 }
 
-impl Winner {
-    /// The best verified of some entries, the first of which have this evidence.
-    fn of(
-        state: &State,
-        verifier: &dyn QueryVerifier,
-        entries: &[usize],
-        evidence: &[f32],
-    ) -> Result<Option<Self>> {
-        let mut verified =
-            highest(evidence, usize::MAX, |at| evidence[at] >= 1.0).into_iter().map(|at| entries[at]);
-        let Some(entry) = verified.next() else { return Ok(None) };
-        let report = verifier.report(&state.entries[&entry])?;
-        let place = report
-            .transform
-            .and_then(|transform| Place::new(&state.entries[&entry], transform, &report.points));
-        Ok(place.map(|place| Self { entry, report, place, rivals: verified.collect() }))
-    }
-}
-
 impl Locator<'_> {
     /// Adds the objects to a list, which has those found so far if the call is interrupted.
     pub fn locate(&self, objects: &mut Vec<Object>) -> Result<()> {
@@ -96,14 +77,14 @@ impl Locator<'_> {
             objects,
             inliers: Vec::new(),
             is_claimed,
-            refused: Vec::new(),
+            searched: Vec::new(),
             entries: HashMap::new(),
         };
         if !self.scene.is_builtin() {
             // Other features cannot be cut into windows.
             let shortlist = self.shortlist(self.scene.clone(), self.pipeline.shortlist)?;
             let winner = self.winner_among(state, self.scene, &shortlist)?;
-            return winner.map_or(Ok(()), |winner| self.accept(state, winner).map(drop));
+            return winner.map_or(Ok(()), |winner| self.accept(state, winner));
         }
         for tile in scene::tiles(self.scene) {
             // An object and its look-alikes may fill a shortlist, so a tile is searched again without it.
@@ -135,20 +116,21 @@ impl Locator<'_> {
             let claimed = inliers.iter().filter(|&&inlier| state.is_claimed[indices[inlier]]).count();
             let is_known = 2 * claimed > inliers.len()
                 || state.objects.iter().any(|object| object.place.is_at(&place))
-                || state.refused.iter().any(|(other, before)| weight < 2.0 * before && other.is_at(&place));
-            if !is_known && !self.search_place(state, entry, place)? {
-                state.refused.push((place, weight));
+                || state.searched.iter().any(|(other, before)| weight < 2.0 * before && other.is_at(&place));
+            if !is_known {
+                state.searched.push((place, weight));
+                self.search_place(state, entry, place)?;
             }
         }
         Ok(state.objects.len() > count)
     }
 
-    /// Whether the place that an entry proposes gave a new object.
-    fn search_place(&self, state: &mut State, entry: usize, proposed: Place) -> Result<bool> {
-        let Some(mut winner) = self.winner_at(state, entry, proposed.body)? else { return Ok(false) };
+    /// Searches the place that an entry proposes.
+    fn search_place(&self, state: &mut State, entry: usize, proposed: Place) -> Result<()> {
+        let Some(mut winner) = self.winner_at(state, entry, proposed.body)? else { return Ok(()) };
         if winner.place.body.share_in(&proposed.body.widened(MARGIN)) < MIN_SHARE_SEEN {
             let Some(whole) = self.winner_at(state, winner.entry, winner.place.body)? else {
-                return Ok(false);
+                return Ok(());
             };
             winner = whole;
         }
@@ -166,10 +148,11 @@ impl Locator<'_> {
         shortlist.retain(|&other| other != entry);
         shortlist.insert(0, entry);
         let verifier = self.pipeline.verifier.prepare(&window);
-        let (mut evidence, mut best) = (Vec::new(), 0.0);
+        let (mut verdicts, mut best) = (Vec::new(), 0.0);
         for entries in shortlist.chunks(run) {
-            evidence.extend(self.evidence(state, &*verifier, entries)?);
-            best = evidence.iter().copied().fold(0.0, f32::max);
+            verdicts.extend(self.verdicts(state, &*verifier, entries)?);
+            verdicts.sort_by_key(|(_, verdict)| falling(verdict.evidence));
+            best = verdicts[0].1.evidence;
             if !DOUBT.contains(&best) {
                 break;
             }
@@ -177,15 +160,14 @@ impl Locator<'_> {
         if DOUBT.contains(&best)
             && let Some(closer) = (self.look_closer)(body.widened(2.0 * MARGIN).within(self.scene.extent))?
         {
-            let likeliest: Vec<_> =
-                highest(&evidence, run.div_ceil(2), |_| true).into_iter().map(|at| shortlist[at]).collect();
+            let likeliest: Vec<_> = verdicts.iter().take(run.div_ceil(2)).map(|&(entry, _)| entry).collect();
             if let Some(winner) =
                 self.winner_among(state, &*self.encoder.encode(closer.into())?, &likeliest)?
             {
                 return Ok(Some(winner));
             }
         }
-        Winner::of(state, &*verifier, &shortlist, &evidence)
+        self.winner(state, &*verifier, verdicts)
     }
 
     fn winner_among(
@@ -195,18 +177,44 @@ impl Locator<'_> {
         entries: &[usize],
     ) -> Result<Option<Winner>> {
         let verifier = self.pipeline.verifier.prepare(window);
-        let evidence = self.evidence(state, &*verifier, entries)?;
-        Winner::of(state, &*verifier, entries, &evidence)
+        let verdicts = self.verdicts(state, &*verifier, entries)?;
+        self.winner(state, &*verifier, verdicts)
     }
 
-    fn evidence(
+    fn verdicts(
         &self,
         state: &mut State,
         verifier: &dyn QueryVerifier,
         entries: &[usize],
-    ) -> Result<Vec<f32>> {
+    ) -> Result<Vec<(usize, Verdict)>> {
         self.fetch(state, entries)?;
-        self.workers.try_map(entries, |entry| Ok(verifier.verdict(&state.entries[entry])?.evidence))
+        self.workers.try_map(entries, |&entry| Ok((entry, verifier.verdict(&state.entries[&entry])?)))
+    }
+
+    /// The best verified entry or, if that is a detail of another under its label, the whole.
+    fn winner(
+        &self,
+        state: &State,
+        verifier: &dyn QueryVerifier,
+        mut verdicts: Vec<(usize, Verdict)>,
+    ) -> Result<Option<Winner>> {
+        verdicts.retain(|(_, verdict)| verdict.evidence >= 1.0);
+        verdicts.sort_by_key(|(_, verdict)| falling(verdict.evidence));
+        let Some(&(best, detail)) = verdicts.first() else { return Ok(None) };
+        let label_of = |entry: usize| &self.gallery.snapshot.records[entry].item.label;
+        let is_whole = |&&(entry, whole): &&(usize, Verdict)| {
+            let holds = whole.outline.zip(detail.outline).is_some_and(|(whole, detail)| {
+                whole.area() > WHOLE_AREA * detail.area() && detail.share_in(&whole) > 0.9
+            });
+            holds && label_of(entry) == label_of(best) && 2.0 * whole.evidence > detail.evidence
+        };
+        let entry = verdicts.iter().find(is_whole).map_or(best, |&(entry, _)| entry);
+        let report = verifier.report(&state.entries[&entry])?;
+        let place = report
+            .transform
+            .and_then(|transform| Place::new(&state.entries[&entry], transform, &report.points));
+        let rivals = verdicts.into_iter().map(|(rival, _)| rival).filter(|&rival| rival != entry).collect();
+        Ok(place.map(|place| Winner { entry, report, place, rivals }))
     }
 
     /// The length of a shortlist of so many runs.
@@ -235,9 +243,9 @@ impl Locator<'_> {
         Ok(())
     }
 
-    /// Makes a winner an object, unless its place has a better one. Gives whether the place is new.
-    fn accept(&self, state: &mut State, Winner { entry, report, place, rivals }: Winner) -> Result<bool> {
-        let Some((transform, outline)) = report.transform.zip(report.outline) else { return Ok(false) };
+    /// Makes a winner an object, unless its place has a better one.
+    fn accept(&self, state: &mut State, Winner { entry, report, place, rivals }: Winner) -> Result<()> {
+        let Some((transform, outline)) = report.transform.zip(report.outline) else { return Ok(()) };
         let (records, extent) = (&self.gallery.snapshot.records, state.entries[&entry].extent);
         scene::explained(self.scene, &report, extent).for_each(|index| state.is_claimed[index] = true);
         let object = Object {
@@ -251,27 +259,29 @@ impl Locator<'_> {
             rivals: rivals.into_iter().map(|rival| records[rival].item.clone()).collect(),
         };
         let points: Vec<_> = report.points.iter().map(|&[point, _]| point).collect();
-        let is_there = |(known, theirs): (&Object, &Vec<_>)| {
-            // A look-alike may lie over a part of an object at another size, by their shared artwork.
-            known.place.is_at(&place)
-                || place.core.share_in(&known.place.body) > 0.0 && share_points(&points, theirs)
+        let is_there = |&known: &usize| {
+            let theirs = &state.objects[known].place;
+            theirs.is_at(&place)
+                || place.overlies(theirs, &state.inliers[known])
+                || theirs.overlies(&place, &points)
         };
-        let Some(known) = state.objects.iter().zip(&state.inliers).position(is_there) else {
-            state.inliers.push(points);
+        let there: Vec<_> = (0..state.objects.len()).filter(is_there).collect();
+        let beats = |known: &Object| {
+            let is_whole = |whole: &Object, detail: &Object| {
+                whole.item.label == detail.item.label
+                    && whole.place.core.area() > WHOLE_AREA * detail.place.core.area()
+                    && whole.outline.area() > WHOLE_AREA * detail.outline.area()
+            };
+            is_whole(&object, known) || !is_whole(known, &object) && object.similarity > known.similarity
+        };
+        if there.iter().all(|&known| beats(&state.objects[known])) {
+            for &known in there.iter().rev() {
+                state.objects.remove(known);
+                state.inliers.remove(known);
+            }
             state.objects.push(object);
-            return Ok(true);
-        };
-        if object.similarity > state.objects[known].similarity {
-            (state.objects[known], state.inliers[known]) = (object, points);
+            state.inliers.push(points);
         }
-        Ok(false)
+        Ok(())
     }
-}
-
-/// Whether a third of the fewer points are among the others.
-fn share_points(a: &[[f32; 2]], b: &[[f32; 2]]) -> bool {
-    let is_shared = |[x, y]: &&[f32; 2]| {
-        b.iter().any(|other| (x - other[0]).abs().max((y - other[1]).abs()) < SAME_POINT_PX)
-    };
-    3 * a.iter().filter(is_shared).count() > a.len().min(b.len())
 }

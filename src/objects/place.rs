@@ -8,6 +8,9 @@ use crate::runtime::order::{falling, sorted_by};
 /// A box is made of about so many points, and leaves out one in so many at each edge.
 const BOX_POINTS: usize = 200;
 const STRAYS: usize = 50;
+/// One place overlies another if it holds so many of its inliers, and this share of what an even spread would put there.
+const MIN_AMID: f32 = 5.0;
+const MIN_DENSITY: f32 = 0.3;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Place {
@@ -31,6 +34,18 @@ impl Place {
     /// Whether each has its inliers where the other lies. Neighbours do not, nor does a large object with a small one before it.
     pub fn is_at(&self, other: &Self) -> bool {
         self.core.share_in(&other.body) > 0.5 && other.core.share_in(&self.body) > 0.5
+    }
+
+    /// Whether a larger place has inliers, at these points, amid its own. Both then show one surface, as a detail and its whole do, or
+    /// look-alikes by their shared artwork. An object that stands before another hides that one's inliers.
+    pub fn overlies(&self, other: &Self, points: &[[f32; 2]]) -> bool {
+        if other.core.area() < self.core.area() {
+            return false;
+        }
+        let middle = self.core.widened(-0.1);
+        let expected = points.len() as f32 * middle.area() / other.core.area();
+        points.iter().filter(|&&point| middle.holds(point)).count() as f32
+            >= (MIN_DENSITY * expected).max(MIN_AMID)
     }
 
     pub fn moved(self, transform: Transform) -> Self {

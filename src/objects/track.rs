@@ -54,6 +54,14 @@ struct Moment {
     seconds: f64,
 }
 
+/// An object in the frame from which it is followed.
+struct Keyframe {
+    object: Object,
+    seconds: f64,
+    /// `None` if it cannot be followed.
+    template: Option<Template>,
+}
+
 struct Followed {
     /// Its number is 0 until it has appeared.
     track: Track,
@@ -62,9 +70,8 @@ struct Followed {
     contradictions: u32,
     /// When it was last verified.
     verified_seconds: f64,
-    /// What it was in the frame from which it is followed, when that was, and what it looked like.
-    key: (Object, f64, Option<Template>),
-    /// From that frame to the last in which it was seen, and what the frame before that added.
+    key: Keyframe,
+    /// From the keyframe to the last in which it was seen, and what the frame before that added.
     motion: Transform,
     velocity: Transform,
 }
@@ -72,7 +79,7 @@ struct Followed {
 impl Followed {
     fn new(object: Object, frame: Option<&Frame>, now: Moment) -> Self {
         let template = frame.map(|frame| Template::new(frame, &object.place.core));
-        let key = (object.clone(), now.seconds, template);
+        let key = Keyframe { object: object.clone(), seconds: now.seconds, template };
         let track = Track {
             number: 0,
             state: TrackState::Visible,
@@ -97,7 +104,7 @@ impl Followed {
 
     /// Gives whether the object is sharp, if it is found.
     fn follow(&mut self, frame: &Frame, now: Moment) -> Option<bool> {
-        let (then, _, template) = &self.key;
+        let Keyframe { object: then, template, .. } = &self.key;
         let template = template.as_ref().filter(|_| now.seconds - self.verified_seconds <= FOLLOW_SECONDS)?;
         let velocity = std::mem::replace(&mut self.velocity, Transform::identity());
         let (motion, is_sharp) = template
@@ -117,7 +124,7 @@ impl Followed {
 
     /// Takes in a sighting of its own object.
     fn confirm(&mut self, mut seen: Object, frame: Option<&Frame>, now: Moment) {
-        let (known, (key, key_seconds, _)) = (&self.track.object, &self.key);
+        let (known, Keyframe { object: key, seconds: key_seconds, .. }) = (&self.track.object, &self.key);
         // A sighting with far fewer inliers is of a blurred or covered frame, and a poor one to follow from.
         if self.is_seen(now) && 2 * seen.inliers < key.inliers && now.seconds - key_seconds <= BRIDGE_SECONDS
         {
@@ -138,14 +145,16 @@ impl Followed {
                 outline: seen.outline,
                 place: seen.place,
                 transform: seen.transform,
+                data: seen.data,
                 ..known.clone()
             },
-            // A rival's outline is not that of its own entry.
-            (false, false) => known.clone(),
+            // A rival's outline is not that of its own entry, which is known only if that was followed to this frame.
+            (false, false) if self.is_seen(now) => known.clone(),
+            (false, false) => Object { similarity: known.similarity, ..seen },
         };
         let ([first, _], [start, _]) = (self.track.frames, self.track.seconds);
         let mut fresh = Self::new(object, frame, now);
-        fresh.key.0.inliers = inliers;
+        fresh.key.object.inliers = inliers;
         let track = Track {
             number: self.track.number,
             frames: [first, now.frame],
@@ -209,7 +218,8 @@ impl Tracks {
     fn is_search_due(&self, now: Moment, is_sharp: bool) -> bool {
         let missed = |followed: &Followed| now.frame - followed.track.frames[1];
         // An object that is missed in one frame is most likely blurred, and one that is missed for long has left.
-        let is_following = self.all.iter().any(|followed| missed(followed) <= 1 && followed.key.2.is_some());
+        let is_following =
+            self.all.iter().any(|followed| missed(followed) <= 1 && followed.key.template.is_some());
         let Some(then) = self.searched.filter(|_| is_following) else { return true };
         let is_in_doubt = |followed: &Followed| {
             followed.track.number == 0
@@ -238,11 +248,21 @@ impl Tracks {
                     let followed = &mut self.all[at];
                     followed.contradictions += 1;
                     if followed.contradictions > 1 {
-                        followed.key.2 = None;
+                        followed.key.template = None;
                         elsewhere.push(seen);
                     }
                 }
                 _ => elsewhere.push(seen),
+            }
+        }
+        // Where like objects have crossed, the one behind may have been followed onto the one in front.
+        for at in (0..is_taken.len()).filter(|&at| !is_taken[at]) {
+            let own = &self.all[at].track.object;
+            let is_there = |other: &Followed| other.may_be(own) && other.track.object.place.is_at(&own.place);
+            if self.all[at].is_seen(now)
+                && self.all.iter().zip(&is_taken).any(|(other, &is_taken)| is_taken && is_there(other))
+            {
+                (self.all[at].key.template, self.all[at].track.frames[1]) = (None, now.frame - 1);
             }
         }
         for seen in elsewhere {

@@ -81,6 +81,18 @@ def test_a_gallery_that_moves_with_its_images_finds_them_and_does_not_double(hz,
     assert list(Gallery.open(new / name).labels()) == ids[1:] and best(hz, new / name, ids[2])["data"] == 7
 
 
+def test_an_edited_image_of_a_copy_and_a_deleted_one_follow_their_folder(hz, scenes, project):
+    for number in (3, 4):
+        shutil.copy(picture(scenes, number), project / f"photos/0/{number}.jpg")
+    run(hz, "enroll", project / "g.hz", project / "photos")
+    copy = shutil.copytree(project, project.parent / "copy")
+    shutil.copy(picture(scenes, 7), copy / "photos/0/3.jpg")
+    assert counts(hz, copy / "g.hz", copy / "photos") == (0, 1, 4, 5)
+    new = shutil.move(project, project.parent / "new")
+    (new / "photos/0/4.jpg").unlink()
+    assert "1 removed" in run(hz, "remove", new / "g.hz", new / "photos/0/4.jpg").stdout
+
+
 def test_a_gallery_that_moves_alone_keeps_its_ids_even_among_images_of_the_same_names(hz, scenes, project):
     run(hz, "enroll", project / "g.hz", project / "photos")
     ids, other = list(Gallery.open(project / "g.hz").labels()), project.parent / "other"

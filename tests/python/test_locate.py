@@ -92,6 +92,21 @@ def test_a_place_has_one_winner_among_copies_and_look_alikes(scenes, shelf):
     assert len(found) == 2 and {own.id for own in found} <= {"2", "poor copy"}
 
 
+@pytest.mark.parametrize("side", [500, 1200])
+def test_details_of_an_entry_give_way_to_the_whole(scenes, side):
+    image, gallery = compose.read(picture(scenes, 5)), hz_rerank.Gallery()
+    for id, part in (
+        ("top", image[:240]),
+        ("whole", image),
+        ("bottom", image[240:]),
+        ("middle", image[150:330, 200:440]),
+    ):
+        gallery.add(id, compose.jpeg(part))
+    photo = compose.resized(compose.read(picture(scenes, 30)), 1400, 1050)
+    compose.paste(photo, image, compose.pose(image, (700, 525), side, 0.05))
+    assert [own.id for own in gallery.locate(compose.jpeg(photo))] == ["whole"]
+
+
 def test_neighbours_are_found_though_the_entrys_margins_overlap(scenes):
     image, gallery = compose.resized(compose.read(picture(scenes, 5)), 200, 400), hz_rerank.Gallery()
     gallery.add("carton", hz_rerank.Image(np.pad(image, ((20, 20), (250, 250), (0, 0)), constant_values=255), "bgr"))

@@ -59,7 +59,18 @@ def test_thirty_identical_files_are_all_found_even_blank_ones(hz, scenes, tmp_pa
         (tmp_path / f"{name}.jpg").write_bytes(compose.jpeg(np.zeros((99, 99, 3), "u1")))
     kinds, groups = pairs_of(hz, tmp_path)
     assert list(kinds.values()) == ["identical"] * (30 * 29 // 2 + 1) and [len(group) for group in groups] == [30, 2]
-    assert "no classes" in (text := run(hz, "clean", tmp_path).stdout) and "436 duplicates" in text
+    assert "no classes" in (text := run(hz, "clean", tmp_path).stdout) and "duplicates: 436" in text
+
+
+def test_a_file_is_no_duplicate_of_itself_through_a_link(hz, scenes, tmp_path):
+    (real := tmp_path / "real").mkdir()
+    shutil.copy(picture(scenes, 1), real / "one.jpg")
+    (real / "alias.jpg").symlink_to("one.jpg")
+    assert json.loads(run(hz, "clean", real, "--json").stdout)["duplicates"] == []
+    (tmp_path / "linked").symlink_to("real")
+    assert pairs_of(hz, tmp_path) == ({}, [])
+    shutil.copy(picture(scenes, 1), tmp_path / "two.jpg")
+    assert pairs_of(hz, tmp_path) == ({("one", "two"): "identical"}, [["one", "two"]])
 
 
 def test_every_kind_of_gallery_gives_the_same_pairs(scenes, tmp_path):

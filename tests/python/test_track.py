@@ -76,6 +76,17 @@ def test_a_cover_is_bridged_and_a_second_copy_gets_its_own_track(scenes, gallery
     assert [(track.number, track.state) for track in all_tracks[59]] == [(1, "visible"), (2, "visible")]
 
 
+def test_two_like_objects_that_cross_stay_two_tracks(scenes, gallery):
+    frames, image = [], picture(scenes, 3)
+    for number in range(50):
+        frames.append(frame := picture(scenes, 30))
+        for x in 510 - 8 * number, 130 + 8 * number:
+            compose.paste(frame, image, compose.pose(image, (x, 240), 220, 0))
+    all_tracks = tracked(gallery, [Image(frame, "bgr") for frame in frames])
+    assert appearances(all_tracks) == [("3", 0, 49)] * 2
+    assert sorted(track.outline.mean(0)[0] for track in all_tracks[49]) == pytest.approx([118, 522], abs=2)
+
+
 def test_a_look_alike_that_takes_an_objects_place_is_another_appearance(scenes):
     image, gallery, frames = picture(scenes, 4), Gallery(), []
     for name, own in ("red", image), ("blue", image[..., ::-1].copy()):
