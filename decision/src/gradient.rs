@@ -129,23 +129,26 @@ mod tests {
     fn the_gradient_agrees_with_finite_differences() {
         let (mut rng, observer) = (ChaCha8Rng::seed_from_u64(1), Observer::new().unwrap());
         let network = initial(&mut rng);
-        let blocks =
+        let mut blocks: Vec<_> =
             (0..3).map(|_| [[(); 16]; PATCH_INPUTS].map(|lanes| lanes.map(|()| rng.random()))).collect();
+        // A patch is of the fine grid, or is not.
+        blocks.iter_mut().for_each(|block| block[0] = block[0].map(f32::round));
         let observation = Observation { blocks, cues: [(); CUES].map(|()| rng.random()), weight: 9.0 };
         let mut gradient = Gradient::new();
         gradient.add(&network, &Pass::new(observer, &network, &observation), 1.0);
         let mut found = gradient.take();
+        let log_odds = |network: &Network| Pass::new(observer, network, &observation).activations.log_odds;
         let (mut error, mut size) = (0.0, 0.0);
         for (index, &slope) in values(&mut found).iter().enumerate() {
+            // A step may cross a ReLU or change a maximum, but seldom to both sides.
             let [below, above] = [-1e-3, 1e-3].map(|step| {
                 let mut moved = network;
                 values(&mut moved)[index] += step;
-                Pass::new(observer, &moved, &observation).activations.log_odds
+                ((log_odds(&moved) - log_odds(&network)) / step - slope).abs()
             });
-            error += ((above - below) / 2e-3 - slope).abs();
+            error += below.min(above);
             size += slope.abs();
         }
-        // Steps that cross a ReLU or change a maximum account for about 2 %.
-        assert!(size > 10.0 && error < 0.03 * size, "{error} of {size}");
+        assert!(size > 10.0 && error < 0.005 * size, "{error} of {size}");
     }
 }

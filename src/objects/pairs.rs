@@ -21,8 +21,9 @@ const MAX_RESIDUAL: f32 = 0.33;
 const MAX_PERSPECTIVE: f32 = 0.001;
 const MAX_SHEAR: f32 = 0.003;
 const MAX_STRETCH: f32 = 0.006;
-/// At most so many squares of its picture differ.
+/// At most so many squares of its picture differ. Without pictures, this share of the fewer features are inliers.
 const MAX_DIFFERENCES: usize = 6;
+const MIN_MATCHED: f32 = 0.3;
 /// Centres or edges coincide to within this share of the smaller image's size.
 const SLACK: f32 = 0.005;
 /// Each of two copies has this share of its features in the other. Unlike a share of its area, that leaves out the margins which
@@ -147,7 +148,7 @@ impl PairSearch<'_> {
 /// The kind of a verified pair and, for a crop, whether the first image is the whole.
 fn kind_of(images: [&Features; 2], report: &PairReport) -> (PairKind, Option<bool>) {
     let Some((forward, back)) =
-        exact_map(images[1], report).and_then(|forward| Some((forward, forward.inverse()?)))
+        exact_map(images, report).and_then(|forward| Some((forward, forward.inverse()?)))
     else {
         return (PairKind::View, None);
     };
@@ -174,9 +175,13 @@ fn kind_of(images: [&Features; 2], report: &PairReport) -> (PairKind, Option<boo
     }
 }
 
-/// The affine map from the first image to the `second`, if both are made of one picture.
-fn exact_map(second: &Features, report: &PairReport) -> Option<Transform> {
-    let transform = report.transform?;
+/// The affine map from the first image to the second, if both are made of one picture.
+fn exact_map([first, second]: [&Features; 2], report: &PairReport) -> Option<Transform> {
+    let is_alike = match first.has_picture() && second.has_picture() {
+        true => report.differences.len() <= MAX_DIFFERENCES,
+        false => report.inliers.len() as f32 >= MIN_MATCHED * first.len().min(second.len()) as f32,
+    };
+    let transform = report.transform.filter(|_| is_alike)?;
     let placed: Vec<_> =
         report.points.iter().map(|&[from, _]| Pair::of(from, transform.place(from))).collect();
     let affine = Model::Affine.fit(&placed)?;
@@ -195,11 +200,7 @@ fn exact_map(second: &Features, report: &PairReport) -> Option<Transform> {
     let [a, b, _, c, d, ..] = affine.rows();
     let shear = ((a * b + c * d).abs() / a.hypot(c) / b.hypot(d)) as f32;
     let residual = median(residuals.collect());
-    (residual <= MAX_RESIDUAL
-        && bend <= MAX_PERSPECTIVE * spread
-        && shear <= MAX_SHEAR
-        && report.differences.len() <= MAX_DIFFERENCES)
-        .then_some(affine)
+    (residual <= MAX_RESIDUAL && bend <= MAX_PERSPECTIVE * spread && shear <= MAX_SHEAR).then_some(affine)
 }
 
 fn distance(a: [f32; 2], b: [f32; 2]) -> f32 {

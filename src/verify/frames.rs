@@ -126,11 +126,14 @@ impl<'a> FrameRule<'a> {
         let by_pictures = has_pictures.then(|| self.by_pictures(nearest, putative));
         let by_geometry =
             (!has_pictures || self.options.same == Same::Part).then(|| self.by_geometry(putative));
-        by_pictures
-            .flatten()
-            .into_iter()
-            .chain(by_geometry.flatten())
-            .max_by(|a, b| a.evidence.total_cmp(&b.evidence))
+        match (by_pictures.flatten(), by_geometry.flatten()) {
+            (Some(seen), Some(counted)) if seen.evidence > counted.evidence => Some(seen),
+            // Where the pictures differ is worth knowing, though geometry has the say.
+            (Some(seen), Some(counted)) if counted.has_model() => {
+                Some(Judgement { comparison: seen.comparison, ..counted })
+            }
+            (seen, counted) => counted.or(seen),
+        }
     }
 
     /// Compares the pictures under one alignment after another, until the decision accepts one.

@@ -121,7 +121,7 @@ fn figures_by_truth(name: &str) -> [f64; 3] {
 #[test]
 #[ignore = "needs the public data sets"]
 fn places_and_logos_are_accepted_rightly() {
-    for (name, floors) in [("night", [0.555, 0.58]), ("streets", [0.445, 0.53]), ("logos", [0.52, 0.77])] {
+    for (name, floors) in [("night", [0.555, 0.6]), ("streets", [0.445, 0.54]), ("logos", [0.52, 0.78])] {
         let [map, accuracy, false_alarms] = figures_by_truth(name);
         println!("{name}: {map:.3} {accuracy:.3} {false_alarms:.3}");
         assert!(map >= floors[0] && accuracy >= floors[1] && false_alarms <= 0.05, "{name}");

@@ -195,7 +195,7 @@ def test_only_the_shortlisted_features_are_read(tmp_path, pictures, photos):
         (lambda path: path.write_bytes(b"\xff\xd8\xff" + bytes(5000)), "neither a gallery file nor an export"),
         (lambda path: path.write_bytes(b"x"), "gallery"),
         (lambda path: change(path, "PRAGMA application_id = 7"), "another program's database"),
-        (lambda path: change(path, "PRAGMA user_version = 2"), "version 2, newer"),
+        (lambda path: change(path, "PRAGMA user_version = 3"), "version 3, newer"),
         (
             lambda path: change(path, "UPDATE setup SET settings = replace(settings, 'version = 1', 'version = 2')"),
             "version 2, newer",

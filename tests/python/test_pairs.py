@@ -52,6 +52,14 @@ def test_a_collage_does_not_join_strangers(hz, scenes, tmp_path):
     assert kinds == {("collage", "1"): "crop", ("collage", "2"): "crop"} and [len(group) for group in groups] == [2]
 
 
+def test_photos_that_share_an_exact_part_are_no_copies(scenes):
+    gallery, logo = Gallery(verify={"same": "part"}), compose.read(picture(scenes, 0))[:240, :320]
+    for number in (1, 2):
+        (image := compose.read(picture(scenes, number)))[120:360, 160:480] = logo
+        gallery.add(str(number), compose.jpeg(image))
+    assert [link.kind for link in gallery.pairs().pairs] == ["view"]
+
+
 def test_thirty_identical_files_are_all_found_even_blank_ones(hz, scenes, tmp_path):
     for number in range(30):
         shutil.copy(picture(scenes, 1), tmp_path / f"{number}.jpg")
