@@ -97,8 +97,8 @@ impl Locator<'_> {
     fn search_tile(&self, state: &mut State, tile: Extent) -> Result<bool> {
         let indices = scene::window(self.scene, &Outline::of(tile), |index| !state.is_claimed[index]);
         let window = self.encoder.encode(self.scene.subset(&indices, tile).into())?;
-        // From a thousand entries on, each tenfold has about another run of them that score well by chance.
-        let runs = self.gallery.snapshot.records.len().max(100).ilog10() as usize - 1;
+        // From a thousand entries on, each tenfold has about two more runs of them that score well by chance.
+        let runs = (2 * self.gallery.snapshot.records.len().max(100).ilog10() as usize - 4).max(1);
         let length = self.length(if tile == self.scene.extent { runs.max(RUNS) } else { runs });
         let shortlist = self.shortlist(window.clone(), length)?;
         self.fetch(state, &shortlist)?;
