@@ -15,8 +15,9 @@ use crate::{folders, json, labels};
 
 /// Adds images to a gallery file, which is made if there is none
 ///
-/// An image's id is its absolute path, which follows the gallery file when both are moved together. Unchanged images are skipped and changed ones replaced, so the same
-/// command also resumes an interrupted run. Unreadable files are listed, and make the exit status 3.
+/// An image's id is its absolute path, which follows the gallery file when both are moved together. Unchanged
+/// images are skipped and changed ones replaced, so the same command also resumes an interrupted run. Unreadable
+/// files are listed, and make the exit status 3.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  hz enroll photos.hz photos/ more/one.jpg\n  hz enroll small.hz photos/ --set profile=compact"

@@ -12,9 +12,10 @@ from .gallery import Assessment, Gallery, Hit, Recognition
 from .geometry import Fit, fit_points
 from .handle import Handle, Pair, is_verified
 from .maps import Attention, Level, Map, ReceptiveField, gem, receptive_field, select, suppress
-from .objects import Link, Object, Objects, Pairing, Track, Tracker
+from .objects import Link, Object, Objects, Pairing
 from .pca import Pca
 from .toolbox import Mixture, Quantizer, credibility, fit_mixture, kmeans, learn_codebook, pool, search, vote
+from .tracker import Track, Tracker
 
 __version__: str = _library.hz_version().decode()
 VERIFIED_ABOVE = 0.6

@@ -5,6 +5,7 @@ mod cache;
 mod camera;
 mod config;
 mod delf;
+mod enrolment;
 mod entry;
 mod extraction;
 mod gallery;
@@ -29,8 +30,9 @@ use std::sync::Arc;
 
 pub use config::{Config, FrameLayout, Profile};
 pub use delf::{import_pca, save};
+pub use enrolment::Enrolled;
 pub use entry::Entry;
-pub use gallery::{Enrolled, Exported, Found, Gallery};
+pub use gallery::{Exported, Found, Gallery};
 pub use headers::Scrutiny;
 pub use kinds::FileKind;
 pub use objects::{Pairing, Tracker};

@@ -3,9 +3,9 @@
 use std::ptr::null;
 use std::sync::Arc;
 
-use libc::{c_char, c_int, c_void};
+use libc::{c_char, c_int};
 
-use super::kept::Kept;
+use super::kept::{Kept, hz_data};
 use crate::engine::Found;
 use crate::error::Result;
 use crate::gallery::Item;
@@ -23,15 +23,6 @@ pub struct hz_hit {
     pub similarity: f32,
     pub score: f32,
     pub inliers: c_int,
-}
-
-/// A caller's own bytes, which a gallery keeps with an entry. Those that the library gives are followed by a NUL.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct hz_data {
-    /// NULL for none.
-    pub bytes: *const c_void,
-    pub size: usize,
 }
 
 /// The library owns it, with its strings; later versions may add fields at its end.

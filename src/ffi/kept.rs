@@ -4,8 +4,16 @@ use std::ptr::null;
 
 use libc::{c_char, c_void};
 
-use super::hits::hz_data;
 use crate::gallery::Item;
+
+/// A caller's own bytes, which a gallery keeps with an entry. Those that the library gives are followed by a NUL.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct hz_data {
+    /// NULL for none.
+    pub bytes: *const c_void,
+    pub size: usize,
+}
 
 #[derive(Default)]
 pub(super) struct Kept(Vec<Box<[u8]>>);

@@ -47,6 +47,7 @@ pub use features::*;
 pub use gallery::*;
 pub use handle::*;
 pub use hits::*;
+pub use kept::hz_data;
 pub use maps::*;
 pub use metrics::*;
 pub use objects::*;

@@ -12,44 +12,6 @@ use super::object::Object;
 use super::objects::hz_objects;
 use crate::engine::Tracker;
 use crate::error::Result;
-use crate::objects::{Track, TrackState};
-
-/// The object is reported for the first time.
-pub const HZ_TRACK_APPEARED: c_int = 0;
-pub const HZ_TRACK_VISIBLE: c_int = 1;
-/// It is blurred or covered, or has just left, and has its last outline.
-pub const HZ_TRACK_HIDDEN: c_int = 2;
-/// It is reported for the last time.
-pub const HZ_TRACK_GONE: c_int = 3;
-
-/// One appearance of an object.
-#[repr(C)]
-pub struct hz_track {
-    /// It lasts while the object is in view, and counts appearances from 1.
-    pub number: i64,
-    /// One of HZ_TRACK_*.
-    pub state: c_int,
-    /// The first and the last frame in which it was seen, counted from 0, and their times.
-    pub first_frame: i64,
-    pub last_frame: i64,
-    pub first_seconds: f64,
-    pub last_seconds: f64,
-}
-
-impl hz_track {
-    pub(super) fn of(
-        &Track { number, state, frames, seconds: [first_seconds, last_seconds], .. }: &Track,
-    ) -> Self {
-        let [number, first_frame, last_frame] = [number, frames[0], frames[1]].map(u64::cast_signed);
-        let state = match state {
-            TrackState::Appeared => HZ_TRACK_APPEARED,
-            TrackState::Visible => HZ_TRACK_VISIBLE,
-            TrackState::Hidden => HZ_TRACK_HIDDEN,
-            TrackState::Gone => HZ_TRACK_GONE,
-        };
-        Self { number, state, first_frame, last_frame, first_seconds, last_seconds }
-    }
-}
 
 /// Follows a gallery's entries through the frames of one video.
 pub struct hz_tracker {

@@ -19,6 +19,8 @@ mod segment;
 mod snapshot;
 #[cfg(feature = "store")]
 mod sqlite;
+#[cfg(feature = "store")]
+mod tables;
 
 use std::path::Path;
 use std::sync::Arc;
