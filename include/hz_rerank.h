@@ -142,6 +142,23 @@
 #define HZ_LAYOUT_HWC 1
 
 /**
+ * The object is reported for the first time.
+ */
+#define HZ_TRACK_APPEARED 0
+
+#define HZ_TRACK_VISIBLE 1
+
+/**
+ * It is blurred or covered, or has just left, and has its last outline.
+ */
+#define HZ_TRACK_HIDDEN 2
+
+/**
+ * It is reported for the last time.
+ */
+#define HZ_TRACK_GONE 3
+
+/**
  * The same bytes or, where the gallery does not know those, the same features.
  */
 #define HZ_KIND_IDENTICAL 0
@@ -169,23 +186,6 @@
  * Rotation, uniform scale and shift.
  */
 #define HZ_MODEL_SIMILARITY 2
-
-/**
- * The object is reported for the first time.
- */
-#define HZ_TRACK_APPEARED 0
-
-#define HZ_TRACK_VISIBLE 1
-
-/**
- * It is blurred or covered, or has just left, and has its last outline.
- */
-#define HZ_TRACK_HIDDEN 2
-
-/**
- * It is reported for the last time.
- */
-#define HZ_TRACK_GONE 3
 
 /**
  * The weights of an attention head. They never change, so threads may share them.
