@@ -9,6 +9,7 @@ use imageproc::rect::Rect;
 
 use crate::error::{Error, Result, error};
 use crate::features::Features;
+use crate::geometry::Outline;
 use crate::image::{Colour, Extent, Image};
 use crate::objects::Object;
 use crate::runtime::workers::Workers;
@@ -137,12 +138,12 @@ pub fn outlines(report: &PairReport, windows: [Window; 2]) -> [Vec<Line>; 2] {
     let maps = [report.transform.and_then(|transform| transform.inverse()), report.transform];
     [0, 1].map(|side| {
         let (Some(map), Some(inlier)) = (maps[side], report.points.first()) else { return Vec::new() };
-        let (Extent { x, y, width, height }, shown) = (windows[1 - side].extent, windows[side]);
-        let corners = [[x, y], [x + width, y], [x + width, y + height], [x, y + height], [x, y]];
+        let (Outline([a, b, c, d]), shown) = (Outline::of(windows[1 - side].extent), windows[side]);
+        let corners = [a, b, c, d, a];
         let visible = |edge: &[[f32; 2]]| {
             let at = |step: u16| {
                 let point = [0, 1].map(|axis| {
-                    edge[0][axis] + (edge[1][axis] - edge[0][axis]) * f32::from(step) / f32::from(STEPS) - 0.5
+                    edge[0][axis] + (edge[1][axis] - edge[0][axis]) * f32::from(step) / f32::from(STEPS)
                 });
                 let pixel = shown.place(map.apply(point));
                 let is_inside =

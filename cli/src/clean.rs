@@ -74,12 +74,12 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         .iter()
         .try_for_each(|class| writeln!(text, "unconnected  {class}: no two of its images are verified"))?;
     let [outliers, duplicates, boxes] = [outliers.len(), duplicates.len(), boxes.len()];
-    match classes {
-        0 | 1 => write!(
+    match report.has_classes {
+        false => write!(
             text,
             "{images} images and no classes, which would be a folder or a label for each; duplicates: {duplicates}. `hz pairs` is for such a collection"
         )?,
-        _ => write!(
+        true => write!(
             text,
             "{images} images in {classes} classes: {outliers} outliers, {duplicates} duplicates across classes; --json has the boxes of {boxes}"
         )?,

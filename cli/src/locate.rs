@@ -9,7 +9,7 @@ use hz_rerank::objects::{Located, Object};
 use hz_rerank::{Entry, Gallery, NewFile, Outline, draw};
 use serde::Serialize;
 
-use crate::output::{Failure, Identity, Name, Output, SomeFailed, matrix};
+use crate::output::{Answers, Failure, Identity, Name, Output, SomeFailed, matrix};
 use crate::settings::Settings;
 use crate::{folders, galleries, picture, progress};
 
@@ -27,12 +27,6 @@ pub struct Args {
     /// Writes a PNG picture of the one query, with each object's outline and name
     #[arg(long, value_name = "FILE")]
     draw: Option<PathBuf>,
-}
-
-#[derive(Serialize)]
-struct Report {
-    queries: Vec<Answer>,
-    failed: Vec<Failure>,
 }
 
 #[derive(Serialize)]
@@ -76,7 +70,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         }
     }
     failed.extend(left_out);
-    let (report, mut text) = (Report { queries, failed }, String::new());
+    let (report, mut text) = (Answers { queries, failed }, String::new());
     for Answer { query, objects } in &report.queries {
         writeln!(text, "{query}: {} object{}", objects.len(), if objects.len() == 1 { "" } else { "s" })?;
         for Row { entry, similarity, outline, .. } in objects {

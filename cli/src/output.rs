@@ -114,6 +114,13 @@ impl Failure {
     }
 }
 
+/// What a subcommand answers to each query, and the files that were left out.
+#[derive(Serialize)]
+pub struct Answers<T> {
+    pub queries: Vec<T>,
+    pub failed: Vec<Failure>,
+}
+
 /// The work is done, except for so many files or ids.
 #[derive(Debug)]
 pub struct SomeFailed(usize);

@@ -8,7 +8,7 @@ use hz_rerank::Recognised;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::output::{Failure, Identity, Name, Output, SomeFailed};
+use crate::output::{Answers, Identity, Name, Output, SomeFailed};
 use crate::settings::Settings;
 use crate::{folders, galleries};
 
@@ -26,12 +26,6 @@ pub struct Args {
     /// Images, features files, and folders of them
     #[arg(required = true)]
     queries: Vec<PathBuf>,
-}
-
-#[derive(Serialize)]
-struct Report {
-    queries: Vec<Answer>,
-    failed: Vec<Failure>,
 }
 
 /// With no label, the query is unknown.
@@ -71,7 +65,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         .map(answer)
         .collect();
     failed.extend(left_out);
-    let (report, mut text) = (Report { queries, failed }, String::new());
+    let (report, mut text) = (Answers { queries, failed }, String::new());
     for Answer { query, label, confidence, credibility, .. } in &report.queries {
         match label {
             Some(label) => writeln!(

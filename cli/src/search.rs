@@ -8,7 +8,7 @@ use hz_rerank::objects::{Track, TrackState};
 use hz_rerank::{Found, Hit, Outline};
 use serde::Serialize;
 
-use crate::output::{Failure, Identity, Name, Output, SomeFailed};
+use crate::output::{Answers, Identity, Name, Output, SomeFailed};
 use crate::settings::Settings;
 use crate::{folders, galleries, track, video};
 
@@ -31,12 +31,6 @@ pub struct Args {
     /// In a video, the time from one frame that is looked at to the next; 0 takes all
     #[arg(long, default_value_t = 0.2, value_name = "SECONDS")]
     every: f64,
-}
-
-#[derive(Serialize)]
-struct Report {
-    queries: Vec<Answer>,
-    failed: Vec<Failure>,
 }
 
 #[derive(Serialize)]
@@ -114,7 +108,7 @@ pub fn run(settings: &Settings, output: Output, args: &Args) -> Result<()> {
         .map(|(query, found)| Answer { query, results: found.into_iter().map(Row::of).collect() })
         .collect();
     failed.extend(left_out);
-    let (report, mut text) = (Report { queries, failed }, String::new());
+    let (report, mut text) = (Answers { queries, failed }, String::new());
     for Answer { query, results } in &report.queries {
         writeln!(text, "{query}{}", if results.is_empty() { ": no results" } else { "" })?;
         for Row { entry, similarity, verified, inliers, .. } in results {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::resolve::Resolver;
 use super::{Engine, Entry, Gallery, Profile};
-use crate::error::{Error, ErrorKind, Result, ensure};
+use crate::error::{ErrorKind, Result, ensure};
 use crate::extract::{Encoder, Unencoded};
 use crate::features::Features;
 use crate::gallery::Item;
@@ -50,7 +50,7 @@ impl Gallery {
     /// Every instance of every entry in a photo, with one winner for each place. If the call is [interrupted](crate::Interrupt), it
     /// gives what it has so far where `may_be_partial`, and otherwise an error.
     pub fn locate(&self, query: &Entry, may_be_partial: bool) -> Result<Located> {
-        self.engine().check_verifies().map_err(Error::general)?;
+        self.engine().check_verifies()?;
         let mut objects = Vec::new();
         let outcome = self.engine().pool.run(|workers| {
             let resolver = Resolver::new(self.engine());

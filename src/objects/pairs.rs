@@ -129,15 +129,15 @@ impl PairSearch<'_> {
             })?;
             for (other, _) in verdicts.into_iter().flatten().filter(|(_, verdict)| verdict.evidence >= 1.0) {
                 let theirs = (self.gallery.features)(other)?;
-                let report = search.verifier().report(&theirs)?;
                 let are_unknown = self.hashes[entry] == 0 || self.hashes[other] == 0;
-                let (kind, similarity, is_whole) = match kind_of([&query.features, &theirs], &report) {
-                    _ if are_unknown && query.features.fingerprint() == theirs.fingerprint() => {
-                        (PairKind::Identical, 1.0, entry < other)
-                    }
-                    (kind, is_whole) => (kind, report.similarity, is_whole.unwrap_or(entry < other)),
-                };
-                let entries = if is_whole { [entry, other] } else { [other, entry] };
+                let ((kind, is_whole), similarity) =
+                    if are_unknown && query.features.fingerprint() == theirs.fingerprint() {
+                        ((PairKind::Identical, None), 1.0)
+                    } else {
+                        let report = search.verifier().report(&theirs)?;
+                        (kind_of([&query.features, &theirs], &report), report.similarity)
+                    };
+                let entries = if is_whole.unwrap_or(entry < other) { [entry, other] } else { [other, entry] };
                 pairs.push(ImagePair { entries, similarity, kind, is_mirrored });
             }
         }

@@ -3,7 +3,7 @@
 use crate::features::Features;
 use crate::geometry::Outline;
 use crate::image::Extent;
-use crate::runtime::order::falling;
+use crate::runtime::order::{highest, sorted_by};
 use crate::verify::PairReport;
 
 /// The smallest tiles hold about so many features, and each larger size so many times their area.
@@ -51,11 +51,9 @@ fn inside(scene: &Features, outline: &Outline) -> impl Iterator<Item = usize> {
 pub(super) fn window(scene: &Features, outline: &Outline, is_wanted: impl Fn(usize) -> bool) -> Vec<usize> {
     let mut indices: Vec<_> = inside(scene, outline).filter(|&index| is_wanted(index)).collect();
     if indices.len() > WINDOW_FEATURES {
-        let keys = indices
-            .iter()
-            .map(|&index| u64::from(falling(scene.keypoints[index].scale)) << 32 | index as u64);
-        let last = *keys.clone().collect::<Vec<_>>().select_nth_unstable(WINDOW_FEATURES - 1).1;
-        indices = keys.filter(|&key| key <= last).map(|key| key as u32 as usize).collect();
+        let scales: Vec<_> = indices.iter().map(|&index| scene.keypoints[index].scale).collect();
+        indices = highest(&scales, WINDOW_FEATURES, |_| true).into_iter().map(|at| indices[at]).collect();
+        indices = sorted_by(&indices, |&index| index as u32);
     }
     indices
 }
