@@ -9,8 +9,8 @@
 # make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
 # make fuzz       libFuzzer on each parser; PARSERS="..." picks some, and SECONDS says how long
 # make header     renews include/hz_rerank.h
-# make decision   learns the built-in decision from the sets under DATA, and measures it on held-out folds
-# make codebook   learns the built-in codebooks from the galleries under DATA
+# make decision   learns the built-in decisions from the sets under DATA, and measures them on held-out folds
+# make codebook   learns the built-in codebooks from the galleries and photos under DATA
 
 CARGO ?= cargo
 PYTHON ?= python3
@@ -156,9 +156,10 @@ header:
 	HZ_RENEW_HEADER=1 $(CARGO) test --locked --workspace --test abi header
 
 decision:
-	$(CARGO) run --profile quick --locked -p hz-decision -- "$(DATA)" src/verify/compare/builtin.decision
+	$(CARGO) run --release --locked -p hz-decision -- "$(DATA)" src/verify/compare
 
 codebook: all
 	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/index/builtin.codebook
 	$(RELEASE)/hz codebook "$(DATA)/grocery/gallery" "$(DATA)/smvs/gallery" --out src/extract/network/resnet50.codebook \
 		--set profile=delg --set network.precision=f32 --set 'network.scales=[0.5, 0.7071, 1]'
+	$(RELEASE)/hz codebook "$(DATA)/photos" "$(DATA)/smvs/gallery" --out src/extract/dense/dinov2.codebook --set profile=places

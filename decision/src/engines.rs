@@ -17,24 +17,40 @@ use rayon::prelude::*;
 /// A trimmed image loses up to one part in so many on each side.
 const TRIM: u32 = 7;
 
-/// None verifies, so what is learned does not depend on the decision that is built in.
+/// Those of one decision. None verifies, so what is learned does not depend on the decision that is built in. All shortlist by ASMK alone.
 pub struct Engines {
     pub builtin: Engine,
     pub compact: Engine,
     pub full_detail: Engine,
+    /// Only for upright features.
+    pub places: Option<Engine>,
     pub observer: Observer,
 }
 
 impl Engines {
-    pub fn new() -> Result<Self> {
-        let engine =
-            |profile, detail| Engine::new(Config { threads: 1, shortlist: 0, detail, ..Config::of(profile) });
+    pub fn new(upright: bool) -> Result<Self> {
+        let engine = |profile, detail| {
+            let mut config =
+                Config { threads: 1, shortlist: 0, global_weight: 0.0, detail, ..Config::of(profile) };
+            config.extract.upright = upright;
+            Engine::new(config)
+        };
         Ok(Self {
             builtin: engine(Profile::Builtin, Detail::Standard)?,
             compact: engine(Profile::Compact, Detail::Standard)?,
             full_detail: engine(Profile::Builtin, Detail::Full)?,
+            places: upright.then(|| engine(Profile::Places, Detail::Standard)).transpose()?,
             observer: Observer::new()?,
         })
+    }
+
+    pub fn are_upright(&self) -> bool {
+        self.places.is_some()
+    }
+
+    /// Each profile's.
+    pub fn all(&self) -> impl Iterator<Item = &Engine> {
+        [&self.builtin, &self.compact].into_iter().chain(&self.places)
     }
 }
 

@@ -47,6 +47,7 @@ impl Gradient {
         let by_hidden: [f32; HIDDEN] = backward(&network.output, &mut self.whole.output, hidden, [slope]);
         let by_hidden = std::array::from_fn(|unit| if hidden[unit] > 0.0 { by_hidden[unit] } else { 0.0 });
         let by_pooled: [f32; POOLED] = backward(&network.hidden, &mut self.whole.hidden, pooled, by_hidden);
+        backward(&network.tokens, &mut self.whole.tokens, &pass.observation.token_cues, by_hidden);
         let (by_channels, greatest) =
             (by_pooled.as_chunks::<PATCH_OUTPUTS>().0, &pooled[MEANS * PATCH_OUTPUTS..]);
         dispatch!(self.level, simd => for (inputs, block) in pass.observation.blocks.iter().zip(&pass.blocks) {
@@ -118,32 +119,38 @@ fn add_products<S: Simd, const OUTPUTS: usize>(
 
 #[cfg(test)]
 mod tests {
-    use hz_rerank::learning::CUES;
+    use hz_rerank::learning::{CUES, TOKEN_CUES};
     use rand::{RngExt, SeedableRng};
     use rand_chacha::ChaCha8Rng;
 
     use super::*;
-    use crate::train::{initial, values};
+    use crate::train::initial;
 
     #[test]
     fn the_gradient_agrees_with_finite_differences() {
         let (mut rng, observer) = (ChaCha8Rng::seed_from_u64(1), Observer::new().unwrap());
-        let network = initial(&mut rng);
+        let mut network = initial(&mut rng);
+        network.tokens.as_flattened_mut().fill_with(|| rng.random_range(-0.2..0.2));
         let mut blocks: Vec<_> =
             (0..3).map(|_| [[(); 16]; PATCH_INPUTS].map(|lanes| lanes.map(|()| rng.random()))).collect();
         // A patch is of the fine grid, or is not.
         blocks.iter_mut().for_each(|block| block[0] = block[0].map(f32::round));
-        let observation = Observation { blocks, cues: [(); CUES].map(|()| rng.random()), weight: 9.0 };
+        let observation = Observation {
+            blocks,
+            cues: [(); CUES].map(|()| rng.random()),
+            token_cues: [(); TOKEN_CUES].map(|()| rng.random()),
+            weight: 9.0,
+        };
         let mut gradient = Gradient::new();
         gradient.add(&network, &Pass::new(observer, &network, &observation), 1.0);
         let mut found = gradient.take();
         let log_odds = |network: &Network| Pass::new(observer, network, &observation).activations.log_odds;
         let (mut error, mut size) = (0.0, 0.0);
-        for (index, &slope) in values(&mut found).iter().enumerate() {
+        for (index, &slope) in found.values(true).iter().enumerate() {
             // A step may cross a ReLU or change a maximum, but seldom to both sides.
             let [below, above] = [-1e-3, 1e-3].map(|step| {
                 let mut moved = network;
-                values(&mut moved)[index] += step;
+                moved.values(true)[index] += step;
                 ((log_odds(&moved) - log_odds(&network)) / step - slope).abs()
             });
             error += below.min(above);

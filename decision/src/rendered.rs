@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::Result;
-use hz_rerank::{Engine, Features};
+use hz_rerank::{Engine, Features, Profile};
 use hz_scenes::{Kind, Trouble};
 use image::RgbImage;
 use rand::SeedableRng;
@@ -16,16 +16,19 @@ use crate::engines::{Engines, extract_rendered};
 use crate::sets::{FOLDS, children, classes};
 use crate::train::Example;
 
-/// What each different pair, and each same pair, counts for in the loss.
-const WEIGHTS: [f32; 2] = [3.4, 1.3];
+/// What each different pair, and each same pair, counts for in the loss: with oriented features, and with upright ones.
+const WEIGHTS: [[f32; 2]; 2] = [[3.4, 1.3], [6.0, 1.5]];
 /// One family in so many is also learned from with the features of `compact`.
 const COMPACT_EVERY: u64 = 5;
+/// The same for `places`, under which a family counts for more.
+const PLACES_EVERY: u64 = 5;
+const PLACES_WEIGHT: f32 = 4.0;
 
 /// One family's features.
 pub struct Rendered {
     pub kind: Kind,
     pub fold: usize,
-    pub is_compact: bool,
+    pub profile: Profile,
     pub features: Vec<Arc<Features>>,
     /// The indices of a query and a reference, and whether they show the same thing.
     pub pairs: Vec<([usize; 2], bool)>,
@@ -48,38 +51,43 @@ fn plan(kind: Kind) -> (u64, f32) {
 impl Rendered {
     pub fn all(material: &[Vec<RgbImage>], engines: &Engines) -> Result<Vec<Self>> {
         let kinds = Kind::DIFFERENT.into_iter().chain(Kind::same());
-        let jobs: Vec<_> = kinds.flat_map(|kind| (0..plan(kind).0).map(move |seed| (kind, seed))).collect();
+        // The decision for upright features starts as one that has learned from all of them.
+        let share = if engines.are_upright() { 2 } else { 1 };
+        let jobs: Vec<_> =
+            kinds.flat_map(|kind| (0..plan(kind).0 / share).map(move |seed| (kind, seed))).collect();
         let render = |(kind, seed): (Kind, u64)| {
             let fold = seed as usize % FOLDS;
             let family = kind.render(seed, &material[fold]);
             let quality = 60 + (seed % 36) as u8;
-            let under = |engine: &Engine, is_compact| {
+            let under = |engine: &Engine| {
                 let features = family.0.iter().map(|shot| extract_rendered(engine, &shot.image, quality));
                 Ok(Self {
                     kind,
                     fold,
-                    is_compact,
+                    profile: engine.config().profile,
                     features: features.collect::<Result<_>>()?,
                     pairs: family.pairs(),
                 })
             };
-            let own =
-                under(if kind.needs_full_detail() { &engines.full_detail } else { &engines.builtin }, false);
-            let compact = (seed % COMPACT_EVERY == 0 && !kind.needs_full_detail())
-                .then(|| under(&engines.compact, true));
-            [own].into_iter().chain(compact).collect::<Result<Vec<_>>>()
+            if kind.needs_full_detail() {
+                return Ok(vec![under(&engines.full_detail)?]);
+            }
+            let chosen =
+                engines.all().zip([1, COMPACT_EVERY, PLACES_EVERY]).filter(|(_, every)| seed % every == 0);
+            chosen.map(|(engine, _)| under(engine)).collect::<Result<Vec<_>>>()
         };
         let families: Vec<_> = jobs.into_par_iter().with_max_len(8).map(render).collect::<Result<_>>()?;
         Ok(families.into_iter().flatten().collect())
     }
 
     pub fn examples(&self, engines: &Engines) -> impl Iterator<Item = Example> {
-        self.pairs.iter().filter_map(|&([query, reference], is_same)| {
+        let weight = plan(self.kind).1 * if self.profile == Profile::Places { PLACES_WEIGHT } else { 1.0 };
+        self.pairs.iter().filter_map(move |&([query, reference], is_same)| {
             let observations = engines.observer.observe(&self.features[query], &self.features[reference]);
             Example::new(
                 observations,
                 is_same,
-                WEIGHTS[usize::from(is_same)] * plan(self.kind).1,
+                WEIGHTS[usize::from(engines.are_upright())][usize::from(is_same)] * weight,
                 1 << self.fold,
             )
         })

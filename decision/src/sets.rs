@@ -58,6 +58,10 @@ impl Set {
         Ok(Self { gallery, queries, positives: none.clone(), ignore: none, folds })
     }
 
+    pub fn are_strangers(&self) -> bool {
+        self.positives.iter().all(Vec::is_empty)
+    }
+
     /// What is known of the queries, and of the gallery images.
     pub fn sides(&self) -> [Vec<Known>; 2] {
         let mut gallery = vec![Known::default(); self.gallery.len()];

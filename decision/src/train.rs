@@ -7,9 +7,10 @@ use rand_chacha::ChaCha8Rng;
 
 use crate::gradient::{Gradient, Pass};
 
-const STEPS: usize = 16_000;
+/// The steps and the greatest rate for a new network, and for one that goes on from oriented features to upright ones.
+const NEW: (usize, f32) = (16_000, 0.01);
+const ADAPTED: (usize, f32) = (4000, 0.005);
 const BATCH: usize = 128;
-const RATE: f32 = 0.01;
 const WARM_UP_STEPS: f32 = 200.0;
 const DECAY: f32 = 0.03;
 const MOMENTA: [f32; 2] = [0.9, 0.99];
@@ -38,8 +39,17 @@ impl Example {
     }
 }
 
-/// The network that has learned from the examples with none of the bits `held_out`.
-pub fn train(observer: Observer, examples: &[Example], held_out: u8, seed: u64) -> Network {
+/// The network that has learned from the examples with none of the bits `held_out`. One for upright features starts as
+/// that for `oriented` ones.
+pub fn train(
+    observer: Observer,
+    examples: &[Example],
+    held_out: u8,
+    seed: u64,
+    oriented: Option<Network>,
+) -> Network {
+    let is_upright = oriented.is_some();
+    let (steps, top_rate) = if is_upright { ADAPTED } else { NEW };
     let examples: Vec<_> = examples.iter().filter(|example| example.held_out & held_out == 0).collect();
     // Examples are drawn in proportion to their weights.
     let (mut ends, mut total) = (Vec::with_capacity(examples.len()), 0.0);
@@ -48,11 +58,12 @@ pub fn train(observer: Observer, examples: &[Example], held_out: u8, seed: u64) 
         ends.push(total);
     }
     let mut rng = ChaCha8Rng::seed_from_u64(seed);
-    let (mut network, mut gradient) = (initial(&mut rng), Gradient::new());
+    let (mut network, mut gradient) = (oriented.unwrap_or_else(|| initial(&mut rng)), Gradient::new());
     let mut moments = [Network::zeroed(); 2];
-    for step in 0..STEPS {
+    for step in 0..steps {
         let mut noisy = network;
-        values(&mut noisy)
+        noisy
+            .values(is_upright)
             .iter_mut()
             .for_each(|weight| *weight *= 1.0 + WEIGHT_NOISE * rng.random_range(-1.0..1.0));
         for _ in 0..BATCH {
@@ -69,7 +80,7 @@ pub fn train(observer: Observer, examples: &[Example], held_out: u8, seed: u64) 
                 gradient.add(&noisy, &best, slope / chance / BATCH as f32);
             }
         }
-        let rate = RATE * ((step + 1) as f32 / WARM_UP_STEPS).min(1.0 - step as f32 / STEPS as f32);
+        let rate = top_rate * ((step + 1) as f32 / WARM_UP_STEPS).min(1.0 - step as f32 / steps as f32);
         descend(&mut network, &mut moments, gradient.take(), rate);
     }
     network
@@ -83,9 +94,9 @@ fn slope(log_odds: f32, is_same: bool) -> f32 {
 }
 
 fn descend(network: &mut Network, moments: &mut [Network; 2], mut gradient: Network, rate: f32) {
-    let [first, second] = moments.each_mut().map(values);
+    let [first, second] = moments.each_mut().map(|moment| moment.values(true));
     for (((weight, &mut slope), first), second) in
-        values(network).iter_mut().zip(values(&mut gradient)).zip(first).zip(second)
+        network.values(true).iter_mut().zip(gradient.values(true)).zip(first).zip(second)
     {
         *first += (1.0 - MOMENTA[0]) * (slope - *first);
         *second += (1.0 - MOMENTA[1]) * (slope * slope + 1e-14 - *second);
@@ -95,10 +106,6 @@ fn descend(network: &mut Network, moments: &mut [Network; 2], mut gradient: Netw
             *value = if value.abs() < 1e-12 { 0.0 } else { *value };
         }
     }
-}
-
-pub fn values(network: &mut Network) -> &mut [f32] {
-    bytemuck::cast_slice_mut(std::slice::from_mut(network))
 }
 
 /// He et al., 2015. Inputs lie around ½ and not 0, so each unit's weights are centred.
