@@ -39,6 +39,7 @@ def seeds(command: str, scenes: Path, scratch: Path) -> dict[str, list[bytes]]:
     points = rng.uniform(0, 400, (12, 2))
     floats = [hz.Features.from_arrays(points, rng.normal(0, 1, (12, 4)), global_descriptor=row) for row in np.eye(8)]
     features = [hz.Handle(small).extract(pictures[0]), floats[0]]
+    features.append(hz.Handle(small.replace("}", ", upright = true }")).attach(pictures[0], floats[0]))
     features.append(hz.Features.from_arrays(points, rng.integers(0, 255, (12, 2), "u1"), scales=points[:, 0]))
 
     subprocess.run([command, "codebook", scenes / "gallery", "--words=8", "--out", scratch / "own"], check=True)

@@ -178,6 +178,11 @@ class Handle {
     return Features(detail::made(hz_features_free, hz_maps_extract, get(), levels.data(), detail::count(levels.size()), width, height));
   }
 
+  // The entry's built-in features, with the global descriptor and the tokens that your own network gave for its image.
+  Features attach(const Entry& entry, const Features& network) const {
+    return Features(detail::made(hz_features_free, hz_features_attach, get(), entry.get(), network.get()));
+  }
+
   // For each query, the best top_k of the gallery or as many as it has, best first.
   std::vector<std::vector<hz_result>> rerank(const Entries& queries, const Entries& gallery, int top_k = INT_MAX) const {
     top_k = top_k < gallery.count() ? top_k : gallery.count();

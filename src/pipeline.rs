@@ -186,25 +186,25 @@ pub(crate) fn rank(
         "the ranking",
     )?;
     let (verifies, orders_by_evidence) = (verdicts.is_some(), verifier.orders_by_evidence());
-    let similarity = |evidence: f32, score: f32| match verifies {
+    let similarity = |&Verdict { evidence, resemblance, .. }: &Verdict, score: f32| match verifies {
         false => score.clamp(0.0, 1.0),
         true if orders_by_evidence => verify::proportional_similarity(evidence),
-        true => verify::similarity(evidence, scores.support(evidence, score)),
+        true => verify::similarity(evidence, scores.support(evidence, score) + resemblance),
     };
-    let key = |index: usize, evidence: f32| {
+    let key = |index: usize, verdict: &Verdict| {
         let score = scores.values[index];
-        u128::from(falling(similarity(evidence, score))) << 96
+        u128::from(falling(similarity(verdict, score))) << 96
             | u128::from(falling(score)) << 64
             | index as u128
     };
     let verdicts: HashMap<_, _> = verdicts.into_iter().flatten().collect();
-    let mut keys: Vec<_> = (0..scores.values.len()).map(|index| key(index, 0.0)).collect();
-    verdicts.iter().for_each(|(&index, verdict)| keys[index] = key(index, verdict.evidence));
+    let mut keys: Vec<_> = (0..scores.values.len()).map(|index| key(index, &Verdict::default())).collect();
+    verdicts.iter().for_each(|(&index, verdict)| keys[index] = key(index, verdict));
     let hit = |&key: &u128| {
         let index = key as u64 as usize;
-        let (Verdict { evidence, inliers, outline }, score) =
+        let (verdict @ Verdict { inliers, outline, .. }, score) =
             (verdicts.get(&index).copied().unwrap_or_default(), scores.values[index]);
-        Hit { index, similarity: similarity(evidence, score), score, inliers, outline }
+        Hit { index, similarity: similarity(&verdict, score), score, inliers, outline }
     };
     Ok(least(keys, top_k).iter().map(hit).collect())
 }

@@ -12,7 +12,7 @@ use crate::{folders, labels, progress};
 /// Learns a codebook from images, or imports DELF's PCA
 ///
 /// It learns a descriptor projection and a vocabulary or, under profile delg, a PCA of the network's local
-/// descriptors and a whitening of its global one. With [summary] set, it learns that
+/// descriptors and a whitening of its global one; under places, a PCA of its tokens. With [summary] set, it learns that
 /// aggregation, whitening and quantiser. Features made under one codebook cannot be compared with
 /// those made under another.
 #[derive(clap::Args)]

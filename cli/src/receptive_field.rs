@@ -12,7 +12,7 @@ use crate::output::Output;
 )]
 pub struct Args {
     /// Each convolution or pooling as KERNEL,STRIDE,PADDING, first to last; 4x3,1,1 is 3,1,1 four times.
-    /// Without any, it is the field of the network that a profile delg or hybrid configures
+    /// Without any, it is the field of the network that the profile configures
     #[arg(value_parser = parse)]
     layers: Vec<(u16, Layer)>,
     /// The image's width, to get the feature map's too

@@ -196,6 +196,7 @@ fn damaged_fixtures_and_whatever_once_failed_do_no_harm() {
     for (parser, name) in [
         ("features", "scene-1.v1.features"),
         ("features", "map.v2.features"),
+        ("features", "scene-1.v5.features"),
         ("gallery", "export.v1.bin"),
         ("gallery", "export.v2.bin"),
     ] {

@@ -23,7 +23,8 @@ hz_arrays = _struct(
     scales=PTR, angles=PTR, strengths=PTR, global_=PTR, global_length=INT, width=INT, height=INT)
 hz_features_info = _struct(
     "hz_features_info", struct_size=U32, count=INT, keypoints=PTR, strengths=PTR, descriptor_type=INT,
-    descriptor_length=INT, descriptors=PTR, global_=PTR, global_length=INT, extent=FLOAT * 4, codebook=U64)
+    descriptor_length=INT, descriptors=PTR, global_=PTR, global_length=INT, extent=FLOAT * 4, codebook=U64,
+    upright=INT, token_count=INT)
 hz_result = _struct("hz_result", index=INT, similarity=FLOAT, score=FLOAT, inliers=INT)
 hz_pair = _struct(
     "hz_pair", similarity=FLOAT, inliers=INT, transform=DOUBLE * 9, points=PTR, indices=PTR, match_count=INT,
@@ -78,7 +79,7 @@ CHECKED = {
     "reRank_By_Geometric_Verification": "ppipiipp", "rerank": "ppipiip", "shortlist_rerank": "pppippiip",
     "pair_verify": "pppp", "pair_draw": "pppp", "points_fit": "ppippp",
     "extract": "ppp", "batch_extract": "ppip", "features_create": "pp", "features_load": "pzp", "delf_load": "pzpzp",
-    "features_save": "pp", "features_serialize": "ppzp", "features_inspect": "pp",
+    "features_save": "pp", "features_serialize": "ppzp", "features_inspect": "pp", "features_attach": "pppp",
     "gallery_create": "pp", "gallery_open": "ppip", "gallery_load": "pzpp", "gallery_handle": "pp",
     "gallery_add": "pppp", "gallery_replace": "pppp", "gallery_batch_add": "ppppii", "gallery_remove": "ppip",
     "gallery_count": "pp", "gallery_list": "pp", "gallery_search": "ppiip", "gallery_features": "ppp",

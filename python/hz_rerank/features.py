@@ -109,3 +109,13 @@ class Features(Owner):
     def codebook(self) -> int:
         """The hash of the codebook of built-in features; otherwise 0."""
         return int(self._info().codebook)
+
+    @property
+    def upright(self) -> bool:
+        """Whether they are built-in and were extracted under `extract.upright`."""
+        return bool(self._info().upright)
+
+    @property
+    def token_count(self) -> int:
+        """How many of a network's patch tokens they carry."""
+        return int(self._info().token_count)

@@ -123,6 +123,16 @@ class Handle(Owner):
         structs = (hz_level * len(levels))(*(level._struct() for level in levels))
         return Features(made(library.hz_maps_extract, self._address, structs, len(levels), *size))
 
+    def attach(self, entry: Entry, network: Features | ArrayLike) -> Features:
+        """An entry's built-in features with what your own network gave for its image.
+
+        That is a global descriptor, or features from `extract_maps`, whose cells then become patch tokens.
+        """
+        if not isinstance(network, Features):
+            network = Features.from_arrays(np.empty((0, 2)), np.empty((0, 1)), global_descriptor=network)
+        given = Entries([entry])
+        return Features(made(library.hz_features_attach, self._address, given.array[0], network._address))
+
     def rerank(
         self,
         queries: Iterable[Entry],

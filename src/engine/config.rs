@@ -27,6 +27,8 @@ pub enum Profile {
     Compact,
     /// `Builtin`, with a network's global descriptor fused into the shortlist.
     Hybrid,
+    /// `Hybrid` with upright features and the network's patch tokens, for places whose look has changed.
+    Places,
     /// A network's local and global features, and the DELF rule.
     Delg,
 }
@@ -34,6 +36,11 @@ pub enum Profile {
 impl Profile {
     /// Whether images go through a neural network.
     pub fn runs_network(self) -> bool {
+        matches!(self, Self::Hybrid | Self::Places | Self::Delg)
+    }
+
+    /// Whether a trained head can make its global descriptor.
+    pub fn takes_head(self) -> bool {
         matches!(self, Self::Hybrid | Self::Delg)
     }
 }
@@ -54,7 +61,7 @@ pub struct Config {
     pub extend_shortlist: bool,
     /// How closely images are looked at.
     pub detail: Detail,
-    /// What the cosine of global descriptors counts for in the shortlist of `hybrid`.
+    /// What the cosine of global descriptors counts for in the shortlist of built-in features.
     pub global_weight: f64,
     /// A codebook file to use in place of the built-in one.
     pub codebook: Option<PathBuf>,
@@ -68,7 +75,7 @@ pub struct Config {
     pub delf: DelfOptions,
     /// How a network's maps become features.
     pub dense: DenseOptions,
-    /// The network of `hybrid` and `delg`.
+    /// The network of `hybrid`, `places` and `delg`.
     pub network: NetworkOptions,
     /// How an ONNX file is fed and read.
     pub onnx: OnnxOptions,
@@ -126,25 +133,21 @@ impl Default for Config {
 impl Config {
     /// A profile's defaults.
     pub fn of(profile: Profile) -> Self {
-        Self {
+        let builtin = Self {
             profile,
             threads: std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS),
             cache_mb: 256,
             shortlist: 100,
-            extend_shortlist: profile != Profile::Delg,
+            extend_shortlist: true,
             detail: Detail::default(),
             global_weight: 0.08,
             codebook: None,
             head: None,
-            extract: if profile == Profile::Compact { SiftOptions::COMPACT } else { SiftOptions::default() },
+            extract: SiftOptions::default(),
             verify: VerifyOptions::default(),
-            delf: DelfOptions { always: profile == Profile::Delg, ..DelfOptions::default() },
+            delf: DelfOptions::default(),
             dense: DenseOptions::default(),
-            network: if profile == Profile::Hybrid {
-                NetworkOptions::global()
-            } else {
-                NetworkOptions::default()
-            },
+            network: NetworkOptions::default(),
             onnx: OnnxOptions::default(),
             pooling: Default::default(),
             summary: Default::default(),
@@ -152,6 +155,23 @@ impl Config {
             vote: Default::default(),
             camera: CameraOptions::default(),
             frames: None,
+        };
+        match profile {
+            Profile::Builtin => builtin,
+            Profile::Compact => Self { extract: SiftOptions::COMPACT, ..builtin },
+            Profile::Hybrid => Self { network: NetworkOptions::global(), ..builtin },
+            Profile::Places => Self {
+                global_weight: 0.15,
+                extract: SiftOptions { upright: true, ..builtin.extract },
+                dense: DenseOptions::of_tokens(),
+                network: NetworkOptions::global(),
+                ..builtin
+            },
+            Profile::Delg => Self {
+                extend_shortlist: false,
+                delf: DelfOptions { always: true, ..builtin.delf },
+                ..builtin
+            },
         }
     }
 
@@ -228,7 +248,7 @@ impl Config {
                 || self.network.model == NetworkOptions::default().model
                     && self.onnx == OnnxOptions::default(),
             Config,
-            "network.model or [onnx] is set, but this profile runs no network; set profile to \"delg\" or \"hybrid\""
+            "network.model or [onnx] is set, but this profile runs no network; set profile to \"delg\", \"hybrid\" or \"places\""
         );
         if let Some(FrameLayout { width, height, format, stride, .. }) = self.frames {
             format.span(width, height, stride).map_err(|cause| error!(Config, "frames: {cause}"))?;

@@ -7,6 +7,7 @@ use super::batch::each_readable;
 use super::resolve::Resolver;
 use super::{Engine, Entry};
 use crate::error::Result;
+use crate::extract::Extractor;
 use crate::extract::dense::Level;
 use crate::features::Features;
 use crate::image::Role;
@@ -48,6 +49,22 @@ impl Engine {
         self.encoder.encode(self.dense.extract(levels, size)?.into())
     }
 
+    /// An entry's built-in features, with the global descriptor and the tokens that the caller's network gave for its image. The
+    /// engine's own network does not run.
+    pub fn attach(&self, entry: &Entry, network: &Features) -> Result<Arc<Features>> {
+        let builtin = self.pool.run(|workers| {
+            let resolver = Resolver::new(self);
+            resolver.with_image(entry, |image| match image {
+                Some(image) => {
+                    self.sift.extract(workers, image, resolver.foreground(image, Role::Gallery)?.as_ref())
+                }
+                None => resolver.features(workers, entry, Role::Gallery).map(Arc::unwrap_or_clone),
+            })
+        });
+        self.encoder
+            .encode(builtin.map_err(|error| entry.blame("entry", error))?.with_network(network)?.into())
+    }
+
     /// The time spent inside the network. Images that ran side by side each count in full.
     pub fn time_in_network(&self) -> Duration {
         self.extractor.time_in_network()
@@ -56,7 +73,7 @@ impl Engine {
     /// What each cell of the configured network's map sees.
     #[cfg(feature = "network")]
     pub fn receptive_field(&self) -> Result<crate::ReceptiveField> {
-        let advice = "this profile has no network; give its layers, or profile delg or hybrid";
+        let advice = "this profile has no network; give its layers, or profile delg, hybrid or places";
         crate::error::ensure!(self.config.profile.runs_network(), Config, "{advice}");
         self.model.receptive_field()
     }

@@ -95,23 +95,23 @@ impl Engine {
             options: config.network.clone(),
             onnx: config.onnx.clone(),
             dense: dense.clone(),
-            local: if config.profile == Profile::Delg {
-                LocalFeatures::Cells
-            } else {
-                LocalFeatures::Sift(sift.clone())
+            local: match config.profile {
+                Profile::Delg => LocalFeatures::Cells,
+                Profile::Places => LocalFeatures::SiftAndTokens(sift.clone()),
+                _ => LocalFeatures::Sift(sift.clone()),
             },
             loaded: Default::default(),
         });
-        let extractor: Arc<dyn Extractor> = match config.profile {
-            Profile::Builtin | Profile::Compact => sift.clone(),
+        let extractor: Arc<dyn Extractor> = match config.profile.runs_network() {
+            false => sift.clone(),
             #[cfg(feature = "network")]
-            Profile::Hybrid | Profile::Delg => {
+            true => {
                 // Galleries and heads record this name.
                 config.network.model = model.resolve_name()?;
                 model.clone()
             }
             #[cfg(not(feature = "network"))]
-            Profile::Hybrid | Profile::Delg => Arc::new(parts::NoNetwork),
+            true => Arc::new(parts::NoNetwork),
         };
         let engine = Self {
             pool: Pool::new(config.threads),

@@ -90,7 +90,7 @@ impl Gallery {
             return locate(&resolver.features(workers, entry, Role::Query)?, &|_| Ok(None));
         };
         let (sift, plan) = (&engine.sift, engine.sift.scene_plan(detail));
-        image.decoded(plan.0, |image| {
+        image.decoded(&|width, height| plan.0.decoding_scale(width, height), |image| {
             let foreground = resolver.foreground(image, Role::Query)?;
             let extract = |image: &Image, plan| sift.features(workers, image, foreground.as_ref(), plan);
             locate(&extract(image, plan)?.into(), &|extent| {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::{Config, Profile};
 use crate::error::{Error, Result, ensure};
-use crate::extract::dense::{Attention, Gem};
-use crate::extract::{Dense, Encoder, Reduction, Unencoded};
+use crate::extract::dense::{Attention, Gem, TOKEN_CODEBOOK};
+use crate::extract::{Dense, Encoder, NetworkOptions, Reduction, Unencoded};
 use crate::gallery::Files;
 use crate::index::{Asmk, Codebook, Cosine, Whitening};
 use crate::matching::TreeSearch;
@@ -56,7 +56,7 @@ pub(super) fn verifier(cpu: Cpu, config: &Config, tree: Option<TreeSearch>) -> A
 fn read_codebook(cpu: Cpu, config: &Config, file: &[u8]) -> Result<(Codebook, Reduction)> {
     let builtin = || Codebook::from_bytes(cpu, Codebook::builtin_file());
     if file.is_empty() {
-        return Ok((builtin()?, Reduction::default()));
+        return Ok((builtin()?, default_reduction(config)?));
     } else if Whitening::is_file(file) {
         return Ok((builtin()?, Reduction::new(Whitening::from_bytes(file)?)));
     }
@@ -65,7 +65,16 @@ fn read_codebook(cpu: Cpu, config: &Config, file: &[u8]) -> Result<(Codebook, Re
         Config,
         "not a PCA codebook, which profile delg needs; learn one under that profile"
     );
-    Ok((Codebook::from_bytes(cpu, file)?, Reduction::default()))
+    Ok((Codebook::from_bytes(cpu, file)?, default_reduction(config)?))
+}
+
+/// Under `places` with its own model, a caller's maps are taken to be that model's.
+fn default_reduction(config: &Config) -> Result<Reduction> {
+    let applies = config.profile == Profile::Places && config.network.has_model_of(&NetworkOptions::global());
+    let builtin = applies.then(|| Whitening::from_bytes(TOKEN_CODEBOOK)).transpose()?;
+    Ok(builtin
+        .and_then(|builtin| Reduction::of_builtin(builtin, config.dense.dimensions))
+        .unwrap_or_default())
 }
 
 /// Puts a key of the configuration before an error, with its path if that is set.
@@ -90,7 +99,7 @@ impl crate::extract::Extractor for NoNetwork {
     ) -> Result<crate::Features> {
         Err(crate::error::error!(
             Config,
-            "this build runs no network; pass features, or maps to hz_maps_extract"
+            "this build runs no network; pass features, or maps to hz_maps_extract and hz_features_attach"
         ))
     }
 }

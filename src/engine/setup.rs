@@ -69,6 +69,10 @@ impl Settings {
         if let Some(network) = table["network"].as_table_mut().filter(|_| self.network.enlarge) {
             network.remove("enlarge");
         }
+        let is_oriented_anyway = !self.extract.upright && !Config::of(self.profile).extract.upright;
+        if let Some(extract) = table["extract"].as_table_mut().filter(|_| is_oriented_anyway) {
+            extract.remove("upright");
+        }
         Ok(table)
     }
 }

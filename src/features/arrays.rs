@@ -138,6 +138,8 @@ impl Features {
             network: None,
             encoded: None,
             picture: None,
+            is_upright: false,
+            tokens: None,
         };
         features.check_keypoints()?;
         Ok(features)

@@ -65,7 +65,7 @@ impl Features {
         let Family::Sift { codebook, .. } = self.family else {
             unreachable!("callers have built-in features")
         };
-        Self::builtin(extent, keypoints, codes, codebook, bright)
+        Self { is_upright: self.is_upright, ..Self::builtin(extent, keypoints, codes, codebook, bright) }
     }
 }
 

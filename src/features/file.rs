@@ -4,12 +4,12 @@ use std::sync::OnceLock;
 
 use super::container::{Container, Reader, Writer};
 use super::kind::{BINARY, FLOAT, SIFT};
-use super::{Arrays, Descriptors, Encoded, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature};
+use super::{Arrays, Descriptors, Encoded, Family, Features, Keypoint, SIFT_DIMENSIONS, Signature, Tokens};
 use crate::error::Result;
 use crate::image::{Extent, MIN_PICTURE_SIDE, Picture, Plane, Tints};
 use crate::simd::Codes;
 
-const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 4 };
+const FILE: Container = Container { name: "features", magic: *b"\x89HZFEAT\n", version: 5 };
 
 impl Features {
     /// Whether `bytes` begin as a features file does.
@@ -29,51 +29,55 @@ impl Features {
 
     /// The bytes of a features file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.write(self.signature().unwrap_or(&Signature::default()))
+        self.write(self.signature().unwrap_or(&Signature::default()), &self.global)
     }
 
-    /// The file without the signature, which a gallery keeps in its inverted file.
+    /// The file without the signature and the global descriptor, which a gallery keeps in its index.
     pub(crate) fn to_local_bytes(&self) -> Vec<u8> {
-        self.write(&Signature::default())
+        self.write(&Signature::default(), &[])
     }
 
     /// The length of that file.
     pub(crate) fn local_file_length(&self) -> usize {
         let mut counter = Writer::counting();
-        self.write_body(&mut counter, &Signature::default());
+        self.write_body(&mut counter, &Signature::default(), &[]);
         Container::sealed_length(counter.length() as u64) as usize
     }
 
-    fn write(&self, signature: &Signature) -> Vec<u8> {
-        Container { version: self.version(), ..FILE }.seal(|file| self.write_body(file, signature))
+    fn write(&self, signature: &Signature, global: &[f32]) -> Vec<u8> {
+        Container { version: self.version(), ..FILE }.seal(|file| self.write_body(file, signature, global))
     }
 
     /// The oldest version that holds them, so that older libraries get a file that they can read.
     fn version(&self) -> u32 {
         match (&self.picture, &self.encoded) {
+            _ if self.is_upright || self.tokens.is_some() => 5,
             (Some(_), _) => 4,
             (None, Some(_)) => 3,
             (None, None) => 1 + u32::from(self.is_builtin() || self.is_from_network()),
         }
     }
 
-    fn write_body(&self, file: &mut Writer, signature: &Signature) {
+    fn write_body(&self, file: &mut Writer, signature: &Signature, global: &[f32]) {
         file.count(self.len());
         file.count(self.codes.dimensions());
-        file.count(self.global.len());
+        file.count(global.len());
         file.many(&[
             self.kind().family(),
             self.has_scales.into(),
             self.has_angles.into(),
             (!self.strengths.is_empty()).into(),
         ]);
+        if self.version() >= 5 {
+            file.one([self.has_picture(), self.is_upright, self.tokens.is_some()].map(u8::from));
+        }
         file.one(self.extent);
-        match self.version() {
-            4.. => self.keypoints.iter().for_each(|keypoint| file.one(keypoint.packed(self.extent))),
-            _ => file.many(&self.keypoints),
+        match self.has_picture() {
+            true => self.keypoints.iter().for_each(|keypoint| file.one(keypoint.packed(self.extent))),
+            false => file.many(&self.keypoints),
         }
         file.many(&self.strengths);
-        file.many(&self.global);
+        file.many(global);
         match &self.family {
             Family::Sift { codebook, bright, .. } => {
                 file.one(*codebook);
@@ -89,8 +93,9 @@ impl Features {
             file.one(u8::from(self.network.is_some()));
             file.many(self.network.as_slice());
         }
-        if let Some(picture) = &self.picture {
-            write_picture(file, picture);
+        self.picture.iter().for_each(|picture| write_picture(file, picture));
+        self.tokens.iter().for_each(|tokens| tokens.write(file));
+        if self.version() >= 4 {
             file.one(u8::from(self.encoded.is_some()));
         }
         if let Some(Encoded { codebook, code }) = &self.encoded {
@@ -105,17 +110,21 @@ impl Features {
         let (count, dimensions, global) = (file.count()?, file.count()?, file.count()?);
         Arrays::check_limits(count, dimensions, global)?;
         let [family, has_scales, has_angles, has_strengths] = file.one::<[u8; 4]>()?;
+        let [has_picture, is_upright, has_tokens] = match file.version {
+            5.. => file.one::<[u8; 3]>()?.map(|flag| flag != 0),
+            version => [version == 4, false, false],
+        };
         let extent = file.one::<Extent>()?;
-        let keypoints = match file.version {
-            4.. => file.many(count)?.into_iter().map(|packed| Keypoint::unpacked(packed, extent)).collect(),
-            _ => file.many(count)?,
+        let keypoints = match has_picture {
+            true => file.many(count)?.into_iter().map(|packed| Keypoint::unpacked(packed, extent)).collect(),
+            false => file.many(count)?,
         };
         let strengths = file.many::<f32>(if has_strengths != 0 { count } else { 0 })?;
         let global = file.many::<f32>(global)?;
         let (family, codes) = match family {
             SIFT if dimensions == SIFT_DIMENSIONS => read_sift(&mut file, count)?,
             _ if file.version >= 4 => {
-                return Err(file.corrupt("it has a picture, but no built-in descriptors"));
+                return Err(file.corrupt("its version is for built-in descriptors, and it has none"));
             }
             FLOAT => {
                 let values = file.many(count * dimensions)?;
@@ -128,7 +137,8 @@ impl Features {
             _ => return Err(file.corrupt("its descriptors are of no known kind")),
         };
         let network = (file.version >= 2 && file.one::<u8>()? != 0).then(|| file.one()).transpose()?;
-        let picture = (file.version >= 4).then(|| read_picture(&mut file)).transpose()?;
+        let picture = has_picture.then(|| read_picture(&mut file)).transpose()?;
+        let tokens = has_tokens.then(|| Tokens::read(&mut file)).transpose()?;
         let encoded = if file.version == 3 || file.version >= 4 && file.one::<u8>()? != 0 {
             Some(Encoded { codebook: file.one()?, code: file.text()?.to_vec() })
         } else {
@@ -148,6 +158,8 @@ impl Features {
             network,
             encoded,
             picture,
+            is_upright,
+            tokens,
         };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)

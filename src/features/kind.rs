@@ -12,6 +12,7 @@ pub(super) const BINARY: u8 = 2;
 /// This library made the global descriptor or the float ones.
 const HAS_SPACE: u8 = 1;
 const HAS_CODE: u8 = 2;
+const IS_UPRIGHT: u8 = 4;
 
 /// What decides the meaning of a network's descriptors, as hashes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -53,7 +54,7 @@ pub(crate) struct Kind {
     /// 0 where there are no features.
     dimensions: u16,
     family: u8,
-    /// [`HAS_SPACE`] and [`HAS_CODE`].
+    /// [`HAS_SPACE`], [`HAS_CODE`] and [`IS_UPRIGHT`].
     flags: u8,
 }
 
@@ -73,7 +74,9 @@ impl Features {
             global: self.global.len() as u32,
             dimensions: if self.is_empty() { 0 } else { self.codes.dimensions() as u16 },
             family,
-            flags: u8::from(has_space) * HAS_SPACE + u8::from(!self.code().is_empty()) * HAS_CODE,
+            flags: u8::from(has_space) * HAS_SPACE
+                + u8::from(!self.code().is_empty()) * HAS_CODE
+                + u8::from(self.is_upright) * IS_UPRIGHT,
         }
     }
 
@@ -83,7 +86,16 @@ impl Features {
     }
 
     pub(crate) fn check_comparable(&self, other: &Self) -> Result<()> {
-        self.kind().check_comparable(other.kind())
+        self.kind().check_comparable(other.kind())?;
+        if let Some((ours, theirs)) = self.tokens.as_ref().zip(other.tokens.as_ref()) {
+            let [ours, theirs] = [ours, theirs].map(|tokens| tokens.codes.dimensions());
+            ensure!(
+                ours == theirs,
+                Incompatible,
+                "tokens of {ours} and {theirs} dimensions cannot be compared"
+            );
+        }
+        Ok(())
     }
 }
 
@@ -121,6 +133,11 @@ impl Kind {
             Incompatible,
             "{self} cannot be compared with {other}"
         );
+        ensure!(
+            (self.flags ^ other.flags) & IS_UPRIGHT == 0,
+            Incompatible,
+            "upright features cannot be compared with oriented ones; extract both under one extract.upright"
+        );
         if self.flags & other.flags & HAS_SPACE != 0 {
             let (ours, theirs) = (self.space.weights, other.space.weights);
             let same_weights = ours == 0 || theirs == 0 || Space::is_same_network(ours, theirs);
@@ -144,7 +161,10 @@ impl Kind {
 impl Display for Kind {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self.family {
-            SIFT => write!(out, "built-in features of codebook {:016x}", self.codebook),
+            SIFT => {
+                let upright = if self.flags & IS_UPRIGHT == 0 { "" } else { "upright " };
+                write!(out, "{upright}built-in features of codebook {:016x}", self.codebook)
+            }
             FLOAT => write!(out, "float descriptors of {} dimensions", self.dimensions),
             _ => write!(out, "binary descriptors of {} bits", self.dimensions),
         }

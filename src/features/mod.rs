@@ -8,6 +8,7 @@ mod file;
 mod floats;
 mod kind;
 mod packed;
+mod tokens;
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -17,6 +18,7 @@ pub(crate) use delf::read_datum;
 pub(crate) use derived::mirror_code;
 pub(crate) use floats::{Floats, check_finite};
 pub(crate) use kind::{Kind, Space};
+pub(crate) use tokens::Tokens;
 
 use crate::error::{Result, ensure};
 use crate::image::{Extent, Picture};
@@ -96,6 +98,10 @@ pub struct Features {
     pub(crate) encoded: Option<Encoded>,
     /// Only built-in features have one, and not those of a file before version 4.
     pub(crate) picture: Option<Picture>,
+    /// Whether they are built-in and were described as they stand, whatever their gradients.
+    pub(crate) is_upright: bool,
+    /// Only built-in features have them.
+    pub(crate) tokens: Option<Tokens>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -126,6 +132,8 @@ impl Features {
             network: None,
             encoded: None,
             picture: None,
+            is_upright: false,
+            tokens: None,
         }
     }
 
@@ -176,6 +184,7 @@ impl Features {
             bytemuck::cast_slice(floats),
             bytemuck::cast_slice(&self.global),
             self.code(),
+            bytemuck::cast_slice(self.tokens.as_ref().map_or(&[], |tokens| tokens.codes.padded())),
         ];
         parts.into_iter().chain(self.picture_planes()).fold(0, twox_hash::XxHash3_64::oneshot_with_seed)
     }
@@ -183,6 +192,11 @@ impl Features {
     /// Whether they carry a small picture of their image. Without one, a pair is judged by geometry alone.
     pub fn has_picture(&self) -> bool {
         self.picture.is_some()
+    }
+
+    /// How many of a network's patch tokens they carry.
+    pub fn token_count(&self) -> usize {
+        self.tokens.as_ref().map_or(0, |tokens| tokens.codes.len())
     }
 
     fn picture_planes(&self) -> impl Iterator<Item = &[u8]> {
@@ -216,6 +230,7 @@ impl Features {
             + size_of_val(&*self.global)
             + size_of_val(&*self.strengths)
             + self.code().len()
+            + self.tokens.as_ref().map_or(0, Tokens::bytes)
             + self.picture_planes().map(<[u8]>::len).sum::<usize>()
     }
 

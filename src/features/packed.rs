@@ -10,8 +10,16 @@ use crate::image::Extent;
 /// x and y in 65,535ths of the extent, the scale as a bfloat16, and the angle in 256ths of a turn.
 pub(super) type Packed = [u8; 7];
 
-const PLACES: f64 = u16::MAX as f64;
+pub(super) const PLACES: f64 = u16::MAX as f64;
 const ANGLE_STEP: f64 = TAU / 256.0;
+
+pub(super) fn packed_point(point: [f32; 2], extent: Extent) -> [u16; 2] {
+    [0, 1].map(|axis| {
+        let (start, length) = extent.along(axis);
+        let share = (f64::from(point[axis]) + 0.5 - f64::from(start)) / f64::from(length);
+        (share * PLACES + 0.5) as u16
+    })
+}
 
 impl Keypoint {
     /// The nearest keypoint that is packed without loss.
@@ -20,11 +28,7 @@ impl Keypoint {
     }
 
     pub(super) fn packed(self, extent: Extent) -> Packed {
-        let [[x0, x1], [y0, y1]] = [0, 1].map(|axis| {
-            let (start, length) = extent.along(axis);
-            let share = (f64::from(self.point()[axis]) + 0.5 - f64::from(start)) / f64::from(length);
-            ((share * PLACES + 0.5) as u16).to_le_bytes()
-        });
+        let [[x0, x1], [y0, y1]] = packed_point(self.point(), extent).map(u16::to_le_bytes);
         let [scale0, scale1] = bf16::from_f32(self.scale).to_le_bytes();
         let angle = (f64::from(self.angle) / ANGLE_STEP + 256.5) as u16;
         [x0, x1, y0, y1, scale0, scale1, angle as u8]

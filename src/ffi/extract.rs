@@ -25,6 +25,24 @@ pub unsafe extern "C" fn hz_extract(
     })
 }
 
+/// Gives an entry's built-in features with what your own network made of its image: the global descriptor of network, and its
+/// float descriptors, if it has any, as patch tokens. network is from hz_maps_extract or hz_features_create, and spans the same
+/// image at any size. The handle's own network does not run. Free the result with hz_features_free.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn hz_features_attach(
+    handle: *const c_void,
+    entry: *const c_void,
+    network: *const hz_features,
+    out: *mut *mut hz_features,
+) -> c_int {
+    boundary(|| unsafe {
+        let engine = engine(handle)?;
+        let (network, out) = (hz_features::open("network", network)?, pointer("out", out)?);
+        out.write(hz_features::give(engine.attach(&entry::entry(engine, "entry", entry)?, network)?));
+        Ok(())
+    })
+}
+
 /// hz_extract for count entries, which keeps the handle's threads busier. out receives count pointers.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_batch_extract(

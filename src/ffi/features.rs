@@ -124,6 +124,10 @@ pub struct hz_features_info {
     pub extent: [f32; 4],
     /// The hash of the codebook of built-in features; otherwise 0.
     pub codebook: u64,
+    /// 1 for built-in features that were extracted under extract.upright.
+    pub upright: c_int,
+    /// How many of a network's patch tokens they carry.
+    pub token_count: c_int,
 }
 
 impl Growable for hz_features_info {
@@ -241,6 +245,8 @@ pub unsafe extern "C" fn hz_features_inspect(
             global_length: features.global.len() as c_int,
             extent: bytemuck::cast(features.extent),
             codebook,
+            upright: features.is_upright.into(),
+            token_count: features.token_count() as c_int,
         };
         info.cast::<u8>().copy_from_nonoverlapping((&raw const filled).cast(), length);
         Ok(())

@@ -112,7 +112,8 @@ impl View<'_> {
     pub fn features(&self, record: &Record) -> Result<Arc<Features>> {
         match &record.body {
             record::Body::Held(features) => Ok(features.clone()),
-            _ => Features::from_bytes(&self.file(record)?).map(Arc::new),
+            _ => Features::from_bytes(&self.file(record)?)
+                .map(|local| Features { global: record.global.clone(), ..local }.into()),
         }
         .map_err(|error| error.about(&record.item))
     }
@@ -128,7 +129,7 @@ impl View<'_> {
         self.rows.as_ref().map_or_else(held, |rows| rows.hashes())
     }
 
-    /// Those features as a file, without the signature.
+    /// Those features as a file, without what the record and the postings hold.
     fn file(&self, record: &Record) -> Result<Bytes> {
         match (&record.body, &self.rows) {
             (record::Body::Held(features), _) => Ok(features.to_local_bytes().into()),

@@ -14,6 +14,6 @@ pub use outline::Outline;
 pub(crate) use pairs::{Pair, Pairs, Tolerance};
 pub use ransac::{Fit, RansacOptions, fit};
 pub(crate) use ransac::{plain_ransac, ransac};
-pub(crate) use search::{plausible_fit, polish, search_frames, search_points};
+pub(crate) use search::{plausible_fit, polish, search_cells, search_frames, search_points};
 pub use transform::Transform;
 pub(crate) use transform::{Local, Map};

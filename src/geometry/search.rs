@@ -76,6 +76,13 @@ pub(crate) fn search_points(pairs: &Pairs, seed: u64) -> Option<(Transform, Vec<
     Some(settle(pairs, fit.transform?, Tolerance::Symmetric(threshold_px)))
 }
 
+/// The search for the cells of two maps, which match far more often than keypoints but only to within `threshold_px`.
+pub(crate) fn search_cells(pairs: &Pairs, threshold_px: f32, seed: u64) -> Option<Transform> {
+    let options =
+        RansacOptions { model: Model::Affine, threshold_px, max_trials: 64, confidence: 0.99, seed };
+    ransac(pairs, &options, Tolerance::Symmetric, is_plausible).transform
+}
+
 fn is_plausible(transform: &Transform, sample: &[Pair]) -> bool {
     transform.is_plausible_at(sample[0].from)
 }

@@ -64,12 +64,14 @@ impl Image<'_> {
         crop::Crop::with(self, false, |_, _| f64::MIN_POSITIVE, |_| Ok(()))
     }
 
-    /// Lends a job the same image as pixels, so that it can be looked at many times. A file is decoded no larger than a budget needs.
-    pub(crate) fn decoded<T>(&self, budget: Budget, job: impl FnOnce(&Image) -> Result<T>) -> Result<T> {
-        let scale = |width, height| budget.decoding_scale(width, height);
-        crop::with_pixels(self, true, &scale, |pixels| {
-            job(&Image { source: Source::Pixels(pixels), ..*self })
-        })
+    /// Lends a job the same image as pixels, so that it can be looked at many times. `scale` gives the largest factor by
+    /// which a region of a width and height is going to be resized, and a file is decoded no larger than that needs.
+    pub(crate) fn decoded<T>(
+        &self,
+        scale: &dyn Fn(f64, f64) -> f64,
+        job: impl FnOnce(&Image) -> Result<T>,
+    ) -> Result<T> {
+        crop::with_pixels(self, true, scale, |pixels| job(&Image { source: Source::Pixels(pixels), ..*self }))
     }
 
     /// The part of it that an extent covers, unless that is empty.

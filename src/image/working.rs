@@ -68,7 +68,7 @@ impl Budget {
         wanted.max(self.min_multiple).min(most).min(own * self.max_enlargement.powi(2)).max(1.0)
     }
 
-    pub(super) fn decoding_scale(self, width: f64, height: f64) -> f64 {
+    pub fn decoding_scale(self, width: f64, height: f64) -> f64 {
         self.scale(width, height) / DECODING_SLACK
     }
 

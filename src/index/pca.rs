@@ -228,7 +228,6 @@ impl Pca {
     }
 
     /// Only the first so many outputs, if it has them.
-    #[cfg(feature = "network")]
     pub(crate) fn leading(self, outputs: usize) -> Option<Self> {
         let has_them = (1..=self.matrix.nrows()).contains(&outputs);
         let matrix = has_them.then(|| self.matrix.slice(s![..outputs, ..]).to_owned())?;

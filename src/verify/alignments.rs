@@ -7,7 +7,7 @@ use super::distinct::{Occupancy, worth};
 use super::finding::Finding;
 use super::putative::Putative;
 use super::{VerifyOptions, overlay};
-use crate::geometry::{self, Pair, Transform};
+use crate::geometry::{self, Pair, Tolerance, Transform};
 use crate::matching::{Match, Matcher, Nearest};
 
 /// After a transform of so many inliers, another is sought.
@@ -24,6 +24,8 @@ const MIN_LOST_MATCHES: usize = 48;
 const MIN_WEIGHT_AMID_REPEATS: f32 = 12.0;
 /// One-way matches are many, so their ratio is lower by this factor.
 pub(super) const ONE_WAY_STRICTNESS: f32 = 0.9;
+/// A feature agrees with the tokens' transform if its nearest neighbour lies within this distance of where that puts it.
+const AGREEING_PX: f32 = 25.0;
 
 /// A transform with its inliers, measured in the object's frame: the image in which the object is larger.
 pub(super) struct Alignment<'a, 'p> {
@@ -41,31 +43,52 @@ pub(super) struct Alignment<'a, 'p> {
     pub turn: usize,
     /// The option of that name.
     pub overlay_band: f32,
+    /// Whether the transform is that of the tokens, and so was not fitted to the inliers.
+    pub is_of_tokens: bool,
 }
 
 impl<'a, 'p> Alignment<'a, 'p> {
+    /// `None` without inliers.
+    fn new(
+        putative: &'p Putative<'a>,
+        transform: Transform,
+        inliers: Vec<usize>,
+        options: &VerifyOptions,
+        turn: usize,
+    ) -> Option<Self> {
+        let (pairs, overlay_band) = (putative.pairs.all(), options.overlay_band as f32);
+        let grows = transform.local_at(pairs[*inliers.first()?].from).growth > 1.0;
+        let distinct = Vec::with_capacity(inliers.len());
+        let mut alignment = Self {
+            putative,
+            transform,
+            grows,
+            inliers,
+            distinct,
+            weight: 0.0,
+            turn,
+            overlay_band,
+            is_of_tokens: false,
+        };
+        let mut taken = Occupancy::EMPTY;
+        for &index in &alignment.inliers {
+            let point = alignment.in_object_frame(&pairs[index]);
+            let is_overlay =
+                overlay::stands_still(&pairs[index]) && overlay::in_band(putative, index, overlay_band);
+            if !is_overlay && !taken.holds(point) {
+                taken.fill(point);
+                alignment.distinct.push(pairs[index]);
+                alignment.weight += worth(&putative.matches[index]);
+            }
+        }
+        Some(alignment)
+    }
+
     /// The transform whose inliers are worth most.
     pub fn best(putative: &'p Putative<'a>, options: &VerifyOptions, turn: usize) -> Option<Self> {
-        let weighed = |(transform, inliers): (Transform, Vec<usize>)| {
-            let (pairs, overlay_band) = (putative.pairs.all(), options.overlay_band as f32);
-            let grows = transform.local_at(pairs[*inliers.first()?].from).growth > 1.0;
-            let distinct = Vec::with_capacity(inliers.len());
-            let mut alignment =
-                Self { putative, transform, grows, inliers, distinct, weight: 0.0, turn, overlay_band };
-            let mut taken = Occupancy::EMPTY;
-            for &index in &alignment.inliers {
-                let point = alignment.in_object_frame(&pairs[index]);
-                let is_overlay =
-                    overlay::stands_still(&pairs[index]) && overlay::in_band(putative, index, overlay_band);
-                if !is_overlay && !taken.holds(point) {
-                    taken.fill(point);
-                    alignment.distinct.push(pairs[index]);
-                    alignment.weight += worth(&putative.matches[index]);
-                }
-            }
-            Some(alignment)
-        };
-        let found = geometry::search_frames(&putative.pairs).into_iter().filter_map(weighed);
+        let found = geometry::search_frames(&putative.pairs).into_iter();
+        let found =
+            found.filter_map(|(transform, inliers)| Self::new(putative, transform, inliers, options, turn));
         found.max_by(|a, b| a.weight.total_cmp(&b.weight))
     }
 
@@ -83,23 +106,31 @@ impl<'a, 'p> Alignment<'a, 'p> {
     }
 }
 
-/// Visits the alignments of the `mutual` matches and then, if an object seems to repeat, those of one-way matches.
+/// Visits the alignments of the `mutual` matches; then, if an object seems to repeat, those of one-way matches; and last that of
+/// the transform `of_tokens`.
 pub(super) fn each<'a>(
     nearest: &Nearest,
     mutual: &Putative<'a>,
+    of_tokens: Option<Transform>,
     options: &VerifyOptions,
     visit: &mut dyn FnMut(&Alignment<'a, '_>) -> ControlFlow<()>,
-) {
+) -> ControlFlow<()> {
     let may_repeat = LazyCell::new(|| may_repeat(nearest, mutual));
     let mut visit_mutual =
         |alignment: &Alignment<'a, '_>| match alignment.weight < MIN_WEIGHT_AMID_REPEATS && *may_repeat {
             true => ControlFlow::Continue(()),
             false => visit(alignment),
         };
-    if peel(mutual, options, 0..MUTUAL_TURNS, &mut visit_mutual).is_continue() && *may_repeat {
+    peel(mutual, options, 0..MUTUAL_TURNS, &mut visit_mutual)?;
+    if *may_repeat {
         let putative = one_way(nearest, mutual, options.ratio as f32 * ONE_WAY_STRICTNESS);
-        _ = peel(&putative, options, MUTUAL_TURNS..MUTUAL_TURNS + ONE_WAY_TURNS, visit);
+        peel(&putative, options, MUTUAL_TURNS..MUTUAL_TURNS + ONE_WAY_TURNS, visit)?;
     }
+    let Some(transform) = of_tokens else { return ControlFlow::Continue(()) };
+    let all = Putative::new(mutual.cpu, mutual.views, nearest.one_way(1.0));
+    let inliers = all.pairs.inliers(&transform, Tolerance::Framed(AGREEING_PX));
+    Alignment::new(&all, transform, inliers, options, 0)
+        .map_or(ControlFlow::Continue(()), |alignment| visit(&Alignment { is_of_tokens: true, ..alignment }))
 }
 
 /// Visits the best alignment, and then that of the matches which it leaves.

@@ -96,7 +96,12 @@ pub(super) struct DelfRule<'a> {
 impl QueryVerifier for DelfRule<'_> {
     fn verdict(&self, gallery: &Features) -> Result<Verdict> {
         let report = self.report(gallery)?;
-        Ok(Verdict { evidence: report.evidence, inliers: report.inliers.len(), outline: report.outline })
+        Ok(Verdict {
+            evidence: report.evidence,
+            inliers: report.inliers.len(),
+            outline: report.outline,
+            resemblance: 0.0,
+        })
     }
 
     fn report(&self, gallery: &Features) -> Result<PairReport> {

@@ -11,6 +11,7 @@ use super::finding::Finding;
 use super::mirror::MirrorTest;
 use super::options::USUAL_EVIDENCE;
 use super::putative::{Putative, View};
+use super::tokens::{TokenMatcher, TokenMatches};
 use super::{
     PairReport, QueryVerifier, Refusal, Same, Verdict, VerifyOptions, by_geometry, overlay, similarity,
 };
@@ -22,6 +23,11 @@ use crate::simd::Cpu;
 
 /// From these log-odds on, the decision is sure, and the inliers alone order the pairs.
 const SURE_LOG_ODDS: f32 = 6.0;
+/// With a lower score, the tokens' transform is not worth comparing the pictures under.
+const MIN_TOKEN_SCORE: f32 = 2.0;
+/// What the tokens' score adds to an alignment's weight, and what its square root adds to the support of a refused pair.
+const TOKEN_WEIGHT: f32 = 4.0;
+const TOKEN_SUPPORT: f32 = 0.15;
 
 /// One query, prepared for any number of gallery images.
 pub(super) struct FrameRule<'a> {
@@ -29,8 +35,16 @@ pub(super) struct FrameRule<'a> {
     options: &'a VerifyOptions,
     query: &'a Features,
     matcher: Matcher,
+    token_matcher: Option<TokenMatcher>,
     comparer: Comparer,
     mirror: MirrorTest,
+}
+
+/// What matches between the query and one gallery image.
+struct Matched<'a> {
+    nearest: Nearest<'a>,
+    putative: Putative<'a>,
+    tokens: Option<TokenMatches<'a>>,
 }
 
 /// The best explanation of a pair, with the evidence that it shows one object.
@@ -53,17 +67,18 @@ impl Judgement<'_> {
 impl QueryVerifier for FrameRule<'_> {
     fn verdict(&self, gallery: &Features) -> Result<Verdict> {
         self.query.check_comparable(gallery)?;
-        let nearest = self.matcher.nearest(gallery);
-        let putative = self.putative(gallery, nearest.mutual(self.ratio()));
-        let judgement = self.judge(&nearest, &putative);
-        Ok(judgement.map(|judgement| self.verdict_on(&judgement, putative.views)).unwrap_or_default())
+        let matched = self.matched(gallery);
+        let verdict =
+            self.judge(&matched).map(|judgement| self.verdict_on(&judgement, matched.putative.views));
+        let resemblance = matched.tokens.map_or(0.0, |tokens| TOKEN_SUPPORT * tokens.score.sqrt());
+        Ok(Verdict { resemblance, ..verdict.unwrap_or_default() })
     }
 
     fn report(&self, gallery: &Features) -> Result<PairReport> {
         self.query.check_comparable(gallery)?;
-        let nearest = self.matcher.nearest(gallery);
-        let putative = self.putative(gallery, nearest.mutual(self.ratio()));
-        let judgement = self.judge(&nearest, &putative);
+        let matched = self.matched(gallery);
+        let judgement = self.judge(&matched);
+        let Matched { nearest, putative, .. } = matched;
         let evidence =
             judgement.as_ref().map_or(0.0, |judgement| self.verdict_on(judgement, putative.views).evidence);
         let indices =
@@ -104,7 +119,33 @@ impl QueryVerifier for FrameRule<'_> {
 impl<'a> FrameRule<'a> {
     pub fn new(cpu: Cpu, options: &'a VerifyOptions, query: &'a Features) -> Self {
         let matcher = Matcher::new(cpu, query);
-        Self { cpu, options, query, matcher, comparer: Comparer::default(), mirror: MirrorTest::default() }
+        let token_matcher = query.tokens.as_ref().map(|tokens| TokenMatcher::new(cpu, tokens));
+        let (comparer, mirror) = Default::default();
+        Self { cpu, options, query, matcher, token_matcher, comparer, mirror }
+    }
+
+    fn matched<'v>(&'v self, gallery: &'v Features) -> Matched<'v> {
+        let nearest = self.matcher.nearest(gallery);
+        let putative = self.putative(gallery, nearest.mutual(self.ratio()));
+        let tokens = self
+            .token_matcher
+            .as_ref()
+            .and_then(|ours| ours.matches(self.cpu, putative.views, self.options.seed));
+        Matched { nearest, putative, tokens }
+    }
+
+    /// Visits each alignment, with what the pictures show under it. Only the decision for upright features knows tokens.
+    fn each_comparison<'v>(
+        &self,
+        Matched { nearest, putative, tokens }: &Matched<'v>,
+        visit: &mut dyn FnMut(&Alignment<'v, '_>, Option<Comparison<'v>>) -> ControlFlow<()>,
+    ) {
+        let tokens = tokens.as_ref().filter(|_| self.query.is_upright);
+        let of_tokens =
+            tokens.filter(|tokens| tokens.score >= MIN_TOKEN_SCORE).and_then(|tokens| tokens.transform);
+        _ = alignments::each(nearest, putative, of_tokens, self.options, &mut |alignment| {
+            visit(alignment, self.comparer.compare(alignment, nearest, tokens))
+        });
     }
 
     fn verdict_on(&self, judgement: &Judgement, views: [View; 2]) -> Verdict {
@@ -114,6 +155,7 @@ impl<'a> FrameRule<'a> {
                 evidence,
                 inliers: judgement.finding.inliers.len(),
                 outline: judgement.finding.outline(views),
+                ..Verdict::default()
             },
             // However low the threshold is set, no pair is verified without a transform.
             false => Verdict { evidence: evidence.min(0.99), ..Verdict::default() },
@@ -121,9 +163,10 @@ impl<'a> FrameRule<'a> {
     }
 
     /// The decision judges a pair with pictures, and geometry any other. Either may verify a shared part.
-    fn judge<'v>(&self, nearest: &Nearest, putative: &Putative<'v>) -> Option<Judgement<'v>> {
+    fn judge<'v>(&self, matched: &Matched<'v>) -> Option<Judgement<'v>> {
+        let putative = &matched.putative;
         let has_pictures = putative.views.iter().all(|view| view.features.has_picture());
-        let by_pictures = has_pictures.then(|| self.by_pictures(nearest, putative));
+        let by_pictures = has_pictures.then(|| self.by_pictures(matched));
         let by_geometry =
             (!has_pictures || self.options.same == Same::Part).then(|| self.by_geometry(putative));
         match (by_pictures.flatten(), by_geometry.flatten()) {
@@ -137,12 +180,13 @@ impl<'a> FrameRule<'a> {
     }
 
     /// Compares the pictures under one alignment after another, until the decision accepts one.
-    fn by_pictures<'v>(&self, nearest: &Nearest, putative: &Putative<'v>) -> Option<Judgement<'v>> {
-        let decision = self.options.decision.as_deref().unwrap_or_else(|| Decision::builtin());
+    fn by_pictures<'v>(&self, matched: &Matched<'v>) -> Option<Judgement<'v>> {
+        let Matched { putative, tokens, .. } = matched;
+        let decision =
+            self.options.decision.as_deref().unwrap_or_else(|| Decision::builtin(self.query.is_upright));
         let is_identical = self.query.picture == putative.views[1].features.picture;
         let mut best: Option<Judgement> = None;
-        alignments::each(nearest, putative, self.options, &mut |alignment| {
-            let comparison = self.comparer.compare(alignment, nearest);
+        self.each_comparison(matched, &mut |alignment, comparison| {
             let log_odds = comparison.as_ref().map(|comparison| {
                 if is_identical {
                     SURE_LOG_ODDS
@@ -150,17 +194,19 @@ impl<'a> FrameRule<'a> {
                     decision.log_odds(self.cpu, &comparison.observation)
                 }
             });
-            let evidence = evidence_of(log_odds, alignment.weight);
+            let of_tokens = tokens.as_ref().map_or(0.0, |tokens| tokens.score_under(alignment.transform));
+            let weight = alignment.weight + TOKEN_WEIGHT * of_tokens;
+            let evidence = evidence_of(log_odds, weight);
             let highest = best.as_ref().map_or(evidence, |best| best.evidence.max(evidence));
             // A refusal is explained by the weightiest alignment, though a slighter one may be less surely wrong.
             let is_better = |best: &Judgement| match self.options.relative(highest) >= 1.0 {
                 true => evidence > best.evidence,
-                false => alignment.weight > best.finding.weight,
+                false => weight > best.finding.weight,
             };
             best = Some(match best.take().filter(|best| !is_better(best)) {
                 Some(best) => Judgement { evidence: highest, ..best },
                 None => Judgement {
-                    finding: alignment.finding(),
+                    finding: Finding { weight, ..alignment.finding() },
                     evidence: highest,
                     comparison,
                     is_mirrored: false,
@@ -194,18 +240,11 @@ impl<'a> FrameRule<'a> {
 
     /// What the decision would be shown under each alignment of the pair.
     pub fn observations(&self, gallery: &Features) -> Vec<Observation> {
-        let (nearest, mut all) = (self.matcher.nearest(gallery), Vec::new());
-        alignments::each(
-            &nearest,
-            &self.putative(gallery, nearest.mutual(self.ratio())),
-            self.options,
-            &mut |alignment| {
-                all.extend(
-                    self.comparer.compare(alignment, &nearest).map(|comparison| comparison.observation),
-                );
-                ControlFlow::Continue(())
-            },
-        );
+        let mut all = Vec::new();
+        self.each_comparison(&self.matched(gallery), &mut |_, comparison| {
+            all.extend(comparison.map(|comparison| comparison.observation));
+            ControlFlow::Continue(())
+        });
         all
     }
 

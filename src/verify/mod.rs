@@ -15,6 +15,7 @@ mod overlay;
 mod proposal;
 mod putative;
 mod report;
+mod tokens;
 
 pub use delf::DelfOptions;
 pub use options::{Same, VerifyOptions};
@@ -65,6 +66,8 @@ pub(crate) struct Verdict {
     pub inliers: usize,
     /// Present if there are inliers. It is rougher than a report's.
     pub outline: Option<Outline>,
+    /// What the images' tokens add to the support of a pair that is not verified.
+    pub resemblance: f32,
 }
 
 /// The verifier of every profile: the DELF rule for a network's descriptors, and otherwise that of `frames.rs`.

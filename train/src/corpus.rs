@@ -69,7 +69,7 @@ fn keys_of(recipe: &Recipe, given: &Overrides) -> Result<(Overrides, Table)> {
     );
     let keys = Config::overrides_in(BACKBONE)?.then(given.clone());
     let profile = Config::with(keys.clone())?.profile;
-    ensure!(profile.runs_network(), "a head needs the profile hybrid or delg");
+    ensure!(profile.takes_head(), "a head needs the profile hybrid or delg");
     let is_delg = profile == Profile::Delg || recipe.kind == HeadKind::Delf;
     let of_profile =
         Config::overrides_in(if is_delg { "profile = 'delg'\nnetwork.global_scales = [1]" } else { "" })?;

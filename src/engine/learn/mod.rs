@@ -25,7 +25,7 @@ const MAX_IMAGES: usize = 4000;
 const BATCH: usize = 32;
 
 impl Engine {
-    /// Learns a codebook of about `words` words or, under profile `delg`, a PCA, and gives the bytes of its file.
+    /// Learns a codebook of about `words` words or, under the profiles `delg` and `places`, a PCA, and gives the bytes of its file.
     /// `progress` is called for each image that is read, with the number of reads in all.
     pub fn learn_codebook(
         &self,
@@ -34,7 +34,7 @@ impl Engine {
         progress: impl Fn(usize) + Sync,
     ) -> Result<Vec<u8>> {
         #[cfg(feature = "network")]
-        if self.config.profile == super::Profile::Delg {
+        if matches!(self.config.profile, super::Profile::Delg | super::Profile::Places) {
             return Ok(whitening::learn(self, images, progress)?.to_bytes());
         }
         check_range("words", words, 2..=1 << 16)?;

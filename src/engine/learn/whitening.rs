@@ -5,9 +5,8 @@ use std::path::Path;
 use ndarray::{Array2, Array3, Axis, s};
 
 use super::{read, sample};
-use crate::engine::Engine;
+use crate::engine::{Engine, Profile};
 use crate::error::{Result, ensure};
-use crate::extract::network::Model;
 use crate::image::Image;
 use crate::index::{Pca, PcaOptions, Whitening, normalise};
 
@@ -18,6 +17,8 @@ const MIN_IMAGES: usize = 20;
 const MIN_IMAGES_TO_WHITEN: usize = 500;
 const MAX_IMAGES: usize = 2000;
 const MAX_GLOBAL_DIMENSIONS: usize = 512;
+/// Tokens are half whitened, since their first components say what kind of thing a patch shows and not which.
+const TOKEN_WHITENING: f64 = 0.25;
 
 /// Learns a PCA of the local descriptors and, from enough images, a whitening of the global one. `progress` is called for each
 /// image that is read, with the number of reads in all.
@@ -28,7 +29,9 @@ pub(super) fn learn(engine: &Engine, images: &[&Path], progress: impl Fn(usize) 
         "there are {} images; a PCA needs {MIN_IMAGES}",
         images.len()
     );
-    let whitens = images.len() >= MIN_IMAGES_TO_WHITEN;
+    // The class token ranks places worse once it is whitened.
+    let has_tokens = engine.config.profile == Profile::Places;
+    let whitens = images.len() >= MIN_IMAGES_TO_WHITEN && !has_tokens;
     let network = &engine.model.loaded()?.network;
     let images = sample(images, MAX_IMAGES);
     let describe = |workers, image: &Image| {
@@ -49,8 +52,8 @@ pub(super) fn learn(engine: &Engine, images: &[&Path], progress: impl Fn(usize) 
     })?;
     let (local, global): (Vec<_>, Vec<_>) = parts.into_iter().unzip();
     // Whitening local descriptors spreads their distances past the DELF rule's 0.9, and loses matches.
-    let local_options =
-        PcaOptions { dimensions: engine.config.dense.dimensions, whitening: 0.0, shrinkage: 0.0 };
+    let whitening = if has_tokens { TOKEN_WHITENING } else { 0.0 };
+    let local_options = PcaOptions { dimensions: engine.config.dense.dimensions, whitening, shrinkage: 0.0 };
     let global_options = PcaOptions { dimensions: MAX_GLOBAL_DIMENSIONS, whitening: 0.5, shrinkage: 0.3 };
     let (local, global) = engine.pool.run(|workers| {
         Ok(workers.join(|| fit(local, local_options), || fit(global.concat(), global_options)))
@@ -58,7 +61,7 @@ pub(super) fn learn(engine: &Engine, images: &[&Path], progress: impl Fn(usize) 
     let (local, global) = (local?, global?);
     ensure!(local.is_some() || global.is_some(), Argument, "the images have no features");
     let global =
-        if whitens { global } else { Model::builtin_whitening(network, &*engine.dense.pooler)?.global };
+        if whitens { global } else { engine.model.builtin_whitening(network, &*engine.dense.pooler)?.global };
     Ok(Whitening { local, global, network: Some(network.weights) })
 }
 

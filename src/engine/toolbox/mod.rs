@@ -141,7 +141,7 @@ fn take_head(config: &Config, file: &mut Bytes) -> Result<Option<Arc<Head>>> {
     }
     let head = Head::from_bytes(&std::mem::take(file)).map_err(blame("head", &config.head))?;
     ensure!(
-        config.profile.runs_network() && config.pooling.is_default() && !config.summary.are_set(),
+        config.profile.takes_head() && config.pooling.is_default() && !config.summary.are_set(),
         Config,
         "a head makes the global descriptor, so it needs the profile hybrid or delg, and neither [pooling] nor [summary]"
     );

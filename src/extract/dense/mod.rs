@@ -20,7 +20,7 @@ pub(crate) use candidates::{DenseCandidates, Placement};
 pub use map::{Map, MapLayout, Quantisation, Values};
 pub(crate) use pooler::{Gem, Pooler, gem};
 pub use receptive::{Layer, ReceptiveField};
-pub(crate) use reduce::Reduction;
+pub(crate) use reduce::{Reduction, TOKEN_CODEBOOK};
 pub use select::{centre, select, suppress};
 
 use crate::error::{Result, check_range, ensure};
@@ -65,6 +65,11 @@ impl Default for DenseOptions {
 }
 
 impl DenseOptions {
+    /// For the patch tokens of DINOv2.
+    pub(crate) fn of_tokens() -> Self {
+        Self { receptive_field: [14, 14, 0], dimensions: 48, ..Self::default() }
+    }
+
     pub(crate) fn check(&self) -> Result<()> {
         let [size, stride, padding] = self.receptive_field;
         check_range("the size in dense.receptive_field", size, 1..=1 << 20)?;

@@ -10,6 +10,10 @@ use crate::error::Result;
 use crate::features::Space;
 use crate::index::{Pca, Whitening, normalise};
 
+/// For the patch tokens of DINOv2-small, by `make codebook`; `docs/networks.md` names its sources. Once released it never
+/// changes, since stored features are comparable only under the codebook that made them.
+pub(crate) static TOKEN_CODEBOOK: &[u8] = include_bytes!("dinov2.codebook");
+
 /// A codebook, and the name of the space that it leads into.
 #[derive(Clone, Default)]
 pub(crate) struct Reduction {
@@ -27,6 +31,12 @@ impl Reduction {
             whitening,
             hash: codebook,
         }
+    }
+
+    /// From a built-in codebook, unless its local PCA lacks so many dimensions.
+    pub fn of_builtin(mut builtin: Whitening, dimensions: usize) -> Option<Self> {
+        builtin.local = Some(builtin.local?.leading(dimensions)?);
+        Some(Self::new(builtin))
     }
 
     /// For a global descriptor that is pooled so. Each way of pooling leads into a space of its own.

@@ -1,4 +1,4 @@
-//! The extractor of the profiles `delg` and `hybrid`: a network that is found, loaded once and paired with its codebook.
+//! The extractor of the profiles `delg`, `hybrid` and `places`: a network that is found, loaded once and paired with its codebook.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use super::pyramid::Network;
 use super::runtime::apart;
 use super::{HubName, NetworkOptions, OnnxOptions};
 use crate::error::{Error, Result, ensure};
-use crate::extract::dense::{DenseCandidates, Pooler};
+use crate::extract::dense::{DenseCandidates, Pooler, TOKEN_CODEBOOK};
 use crate::extract::{Dense, Extractor, ReceptiveField, Reduction, Sift};
 use crate::features::{Features, Space};
 use crate::image::{Foreground, Image};
@@ -27,6 +27,8 @@ static BUILTIN: &[u8] = include_bytes!("resnet50.codebook");
 pub(crate) enum LocalFeatures {
     Cells,
     Sift(Arc<Sift>),
+    /// Built-in features, with the cells as their tokens.
+    SiftAndTokens(Arc<Sift>),
 }
 
 pub(crate) struct Model {
@@ -57,14 +59,16 @@ impl Extractor for Model {
 
 impl Model {
     /// The name of the very weights in use. The network is loaded for that, so that a fault in it shows at once. Only
-    /// the default of `delg` waits for the first image, since the caller may bring nothing but DELF files or maps.
+    /// the defaults of `delg` and `places` wait for the first image, since the caller may bring nothing but DELF files or maps.
     pub fn resolve_name(&self) -> Result<PathBuf> {
-        let default = NetworkOptions::default().model;
-        match (HubName::of(&self.options.model), &self.local) {
-            (Some(name), LocalFeatures::Cells) if Some(name) == HubName::of(&default) => {
-                Ok(name.to_string().into())
-            }
-            _ => Ok(self.loaded()?.file.name.clone()),
+        let waits = match self.local {
+            LocalFeatures::Cells => self.options.has_model_of(&NetworkOptions::default()),
+            LocalFeatures::Sift(_) => false,
+            LocalFeatures::SiftAndTokens(_) => self.options.has_model_of(&NetworkOptions::global()),
+        };
+        match HubName::of(&self.options.model).filter(|_| waits) {
+            Some(name) => Ok(name.to_string().into()),
+            None => Ok(self.loaded()?.file.name.clone()),
         }
     }
 
@@ -84,15 +88,15 @@ impl Model {
         // The weights are held as floats, as a graph, as its file, and packed.
         let _claim = memory::claim(5 * bytes.len(), "the network")?;
         let pooler = &*self.dense.pooler;
-        let local = matches!(self.local, LocalFeatures::Cells);
+        let local = !matches!(self.local, LocalFeatures::Sift(_));
+        // Tokens cover the whole image, as the features beside them do.
+        let skip_flat = self.options.skip_flat && matches!(self.local, LocalFeatures::Cells);
+        let options = NetworkOptions { skip_flat, ..self.options.clone() };
         let network = match file.is_onnx() {
-            true => Network::onnx(
-                (&file.path, bytes),
-                (&self.onnx, self.dense.options.field()),
-                &self.options,
-                local,
-            ),
-            false => Network::builtin(&bytes, &self.options, local, pooler),
+            true => {
+                Network::onnx((&file.path, bytes), (&self.onnx, self.dense.options.field()), &options, local)
+            }
+            false => Network::builtin(&bytes, &options, local, pooler),
         }
         .map_err(|error| {
             if file.path == self.options.model { error } else { error.about(file.path.display()) }
@@ -119,19 +123,17 @@ impl Model {
             "the codebook was learned from another network or stage; run `hz codebook` under this configuration"
         );
         if reduction.hash == 0 {
-            let mut builtin = Self::builtin_whitening(network, pooler)?;
-            builtin.local = builtin.local.and_then(|pca| pca.leading(self.dense.options.dimensions));
-            if builtin.local.is_some() {
-                reduction = Reduction::new(builtin);
-            }
+            let builtin = self.builtin_whitening(network, pooler)?;
+            reduction = Reduction::of_builtin(builtin, self.dense.options.dimensions).unwrap_or(reduction);
         }
         reduction.space.weights = network.weights;
         Ok(reduction.for_pooler(pooler))
     }
 
     /// It is empty for any network but the default.
-    pub fn builtin_whitening(network: &Network, pooler: &dyn Pooler) -> Result<Whitening> {
-        let mut builtin = Whitening::from_bytes(BUILTIN)?;
+    pub fn builtin_whitening(&self, network: &Network, pooler: &dyn Pooler) -> Result<Whitening> {
+        let has_tokens = matches!(self.local, LocalFeatures::SiftAndTokens(_));
+        let mut builtin = Whitening::from_bytes(if has_tokens { TOKEN_CODEBOOK } else { BUILTIN })?;
         builtin.global = builtin.global.filter(|_| pooler.is_gem());
         Ok(if builtin.network == Some(network.weights) { builtin } else { Whitening::default() })
     }
@@ -151,21 +153,22 @@ impl Model {
         foreground: Option<&Foreground>,
     ) -> Result<(Features, DenseCandidates<'_>)> {
         let Loaded { network, reduction, .. } = &*self.loaded()?;
-        let mut candidates = network.candidates(self.cpu, workers, image, &self.dense)?;
-        let features = match &self.local {
-            LocalFeatures::Cells => {
-                let stride_px = network.field().stride as f32;
-                candidates.discard(0, |point, scale| {
-                    foreground.is_some_and(|view| !view.holds(point, scale * stride_px))
-                });
-                candidates.features(reduction)?
-            }
-            LocalFeatures::Sift(sift) => Features {
-                global: candidates.global(&*self.dense.pooler, reduction)?,
-                network: Some(reduction.space),
-                ..sift.extract(workers, image, foreground)?
-            },
+        let candidates = |image: &Image| {
+            let mut candidates = network.candidates(self.cpu, workers, image, &self.dense)?;
+            let stride_px = network.field().stride as f32;
+            candidates.discard(0, |point, scale| {
+                foreground.is_some_and(|view| !view.holds(point, scale * stride_px))
+            });
+            Ok((candidates.features(reduction)?, candidates))
         };
-        Ok((features, candidates))
+        let (LocalFeatures::Sift(sift) | LocalFeatures::SiftAndTokens(sift)) = &self.local else {
+            return candidates(image);
+        };
+        let scale =
+            |width, height| sift.decoding_scale(width, height).max(network.largest_scale(width, height));
+        image.decoded(&scale, |image| {
+            let (cells, candidates) = candidates(image)?;
+            Ok((sift.extract(workers, image, foreground)?.with_network(&cells)?, candidates))
+        })
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::HubName;
 use crate::error::{Result, check_range, ensure};
 use crate::extract::dense::MAX_LEVELS;
 
@@ -72,9 +73,14 @@ fn is_usual_stride(stride: &u32) -> bool {
 }
 
 impl NetworkOptions {
-    /// For a global descriptor alone.
+    /// For a network that runs beside built-in features.
     pub(crate) fn global() -> Self {
         Self { model: "facebook/dinov2-small".into(), side: 336, scales: vec![1.0], ..Self::default() }
+    }
+
+    /// Whether the model is that of the other options, which name it on the hub.
+    pub(crate) fn has_model_of(&self, other: &Self) -> bool {
+        HubName::of(&self.model).is_some_and(|name| Some(name) == HubName::of(&other.model))
     }
 
     pub(crate) fn check(&self) -> Result<()> {

@@ -88,7 +88,7 @@ impl Network {
         ensure!(
             offers.local || !local,
             Config,
-            "profile delg needs local features; set onnx.local or onnx.boxes"
+            "the profiles delg and places need local features; set onnx.local or onnx.boxes"
         );
         ensure!(offers.global || local, Config, "profile hybrid needs a global descriptor; set onnx.global");
         let NetworkOptions { scales, global_scales, side, .. } = options;
@@ -132,6 +132,16 @@ impl Network {
         self.outputs.field
     }
 
+    /// The factor by which an image of a width and height is resized at scale 1.
+    fn fit(&self, width: f64, height: f64) -> f64 {
+        if self.side == 0 { 1.0 } else { (self.side as f64 / width.max(height)).min(self.max_enlargement) }
+    }
+
+    /// The same at the largest scale.
+    pub fn largest_scale(&self, width: f64, height: f64) -> f64 {
+        self.fit(width, height) * self.levels[0].0
+    }
+
     /// A class token is the global descriptor, unless the pooler asks for the map.
     pub fn candidates<'a>(
         &self,
@@ -141,15 +151,7 @@ impl Network {
         dense: &'a Dense,
     ) -> Result<DenseCandidates<'a>> {
         let of_cells = !dense.pooler.is_gem();
-        let fit = |width: f64, height: f64| {
-            if self.side == 0 {
-                1.0
-            } else {
-                (self.side as f64 / width.max(height)).min(self.max_enlargement)
-            }
-        };
-        let mut source =
-            Colour::new(cpu, workers, image, |width, height| fit(width, height) * self.levels[0].0)?;
+        let mut source = Colour::new(cpu, workers, image, |width, height| self.largest_scale(width, height))?;
         let skips_flat = self.skips_flat && dense.attention.is_none();
         if source.planes.is_empty() || flat::is_blank(&source) {
             return Ok(DenseCandidates::new(dense, source.extent));
@@ -160,7 +162,7 @@ impl Network {
         let size = [source.extent.width, source.extent.height].map(f64::from);
         let mut local_levels = 0;
         for &(scale, wanted) in &self.levels {
-            let placement = self.feed.place(size.map(|side| side * scale * fit(size[0], size[1])));
+            let placement = self.feed.place(size.map(|side| side * scale * self.fit(size[0], size[1])));
             let [width, height] = placement.input;
             ensure!(
                 width.max(height) <= MAX_INPUT_SIDE + self.field().stride as usize,

@@ -46,17 +46,19 @@ pub struct SiftOptions {
     pub max_features: usize,
     /// The area to which an image is resized before detection.
     pub working_pixels: usize,
+    /// Whether features are described as they stand, for cameras that are held level.
+    pub upright: bool,
 }
 
 impl Default for SiftOptions {
     fn default() -> Self {
-        Self { max_features: 1000, working_pixels: 400_000 }
+        Self { max_features: 1000, working_pixels: 400_000, upright: false }
     }
 }
 
 impl SiftOptions {
     /// So few that an image takes under 18 KB in a gallery file.
-    pub(crate) const COMPACT: Self = Self { max_features: 240, working_pixels: 300_000 };
+    pub(crate) const COMPACT: Self = Self { max_features: 240, working_pixels: 300_000, upright: false };
 
     pub(crate) fn check(&self) -> Result<()> {
         check_range("extract.max_features", self.max_features, 1..=MAX_FEATURES)?;
@@ -112,6 +114,12 @@ impl Sift {
         (Budget { pixels: usual.pixels * 3 / 5, detail: Some(Detail::Standard), ..usual }, features)
     }
 
+    /// The least factor by which a file of a width and height may be reduced as it is decoded.
+    #[cfg(feature = "network")]
+    pub fn decoding_scale(&self, width: f64, height: f64) -> f64 {
+        self.plan().0.decoding_scale(width, height)
+    }
+
     fn plan(&self) -> Plan {
         let budget = Budget {
             pixels: self.options.working_pixels,
@@ -136,6 +144,7 @@ impl Sift {
                 blobs.iter().map(|blob| keypoint(blob, working).rounded(working.extent)).collect();
             let bright = blobs.partition_point(Blob::matches_bright);
             Features {
+                is_upright: self.options.upright,
                 picture: picture::of(working, pyramid).filter(|_| !blobs.is_empty()),
                 ..Features::builtin(working.extent, keypoints, codes, self.codebook.hash, bright)
             }
@@ -167,7 +176,7 @@ impl Sift {
             });
         }
         let strongest = select::strongest(found, &working, count);
-        let oriented = orient::orient(self.cpu, workers, &pyramid, &strongest, count);
+        let oriented = orient::orient(self.cpu, workers, &pyramid, &strongest, count, self.options.upright);
         let (mut blobs, dark): (Vec<_>, Vec<_>) =
             select::with_twins(oriented, &working).take(count).partition(Blob::matches_bright);
         blobs.extend(dark);

@@ -1,6 +1,6 @@
 //! A blob's angle: the peak of the histogram of gradient directions around it.
 
-use std::f32::consts::TAU;
+use std::f32::consts::{FRAC_PI_2, TAU};
 
 use super::blob::{Blob, Shape};
 use super::patch::{Frames, LANES, Patch, gaussian_window};
@@ -19,6 +19,8 @@ const BINS: usize = 32;
 const SMOOTHING_PASSES: usize = 4;
 /// A second peak of this share of the first gives a feature of its own.
 const SECOND_PEAK: f32 = 0.8;
+/// The angle of upright features. Mirroring keeps it, so that the mirror test works on them too.
+const UPRIGHT: f32 = FRAC_PI_2;
 
 /// The first `count` blobs, shaped and oriented. A blob with a second strong direction appears twice.
 pub(super) fn orient(
@@ -27,6 +29,7 @@ pub(super) fn orient(
     pyramid: &Pyramid,
     blobs: &[Blob],
     count: usize,
+    is_upright: bool,
 ) -> Vec<Blob> {
     let window = gaussian_window(WINDOW / STEP);
     // Neighbours in the pyramid are worked on together, while their pixels are in the cache.
@@ -38,7 +41,11 @@ pub(super) fn orient(
         let mut batch: [Blob; LANES] = std::array::from_fn(|lane| blobs[ranks[lane.min(ranks.len() - 1)]]);
         let [first, second] = dispatch!(cpu, isa => {
             shape::adapt(isa, pyramid, &mut batch);
-            peaks(isa, &histogram(isa, pyramid, &Frames::new(pyramid, &batch, -1.0), &window))
+            if is_upright {
+                [[UPRIGHT; LANES], [f32::NAN; LANES]]
+            } else {
+                peaks(isa, &histogram(isa, pyramid, &Frames::new(pyramid, &batch, -1.0), &window))
+            }
         });
         std::array::from_fn::<_, LANES, _>(|lane| (batch[lane].shape, [first[lane], second[lane]]))
     });

@@ -1,6 +1,6 @@
 //! The learned decision: the mean of a few networks that have learned from the same pairs. `make decision` learns it.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
 
 use half::f16;
 
@@ -16,23 +16,28 @@ const CAUTION: f32 = 2.55;
 const CAUTION_WEIGHT: f32 = 4.5;
 
 #[derive(Debug, PartialEq)]
-pub struct Decision(Vec<Network>);
+pub struct Decision(pub Vec<Network>);
 
 impl Decision {
-    pub fn builtin() -> &'static Self {
-        const FILE: &[u8; NETWORKS * size_of::<Network>() / 2] = include_bytes!("builtin.decision");
-        static BUILTIN: LazyLock<Decision> = LazyLock::new(|| Decision::from_bytes(FILE));
-        &BUILTIN
+    /// Upright features agree by chance far more often than oriented ones, so they have a decision of their own.
+    pub fn builtin(is_upright: bool) -> &'static Self {
+        const ORIENTED: &[u8; 2 * NETWORKS * Network::length(false)] = include_bytes!("builtin.decision");
+        const UPRIGHT: &[u8; 2 * NETWORKS * Network::length(true)] = include_bytes!("upright.decision");
+        static BUILTIN: [OnceLock<Decision>; 2] = [const { OnceLock::new() }; 2];
+        let file: &[u8] = if is_upright { UPRIGHT } else { ORIENTED };
+        BUILTIN[usize::from(is_upright)].get_or_init(|| Self::from_bytes(file, is_upright))
     }
 
     /// The file of these networks: their numbers in order, as little-endian f16.
-    pub fn file_of(networks: &[Network]) -> Vec<u8> {
-        bytemuck::cast_slice(networks).iter().flat_map(|&value| f16::from_f32(value).to_le_bytes()).collect()
+    pub fn file_of(networks: &mut [Network], is_upright: bool) -> Vec<u8> {
+        let values = networks.iter_mut().flat_map(|network| network.values(is_upright));
+        values.flat_map(|value| f16::from_f32(*value).to_le_bytes()).collect()
     }
 
-    pub fn from_bytes(file: &[u8]) -> Self {
+    pub fn from_bytes(file: &[u8], is_upright: bool) -> Self {
         let mut networks: Vec<Network> = bytemuck::zeroed_vec(NETWORKS);
-        for (value, &bytes) in bytemuck::cast_slice_mut(&mut networks).iter_mut().zip(file.as_chunks().0) {
+        let values = networks.iter_mut().flat_map(|network| network.values(is_upright));
+        for (value, &bytes) in values.zip(file.as_chunks().0) {
             *value = f16::from_le_bytes(bytes).to_f32();
         }
         Self(networks)

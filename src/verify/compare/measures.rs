@@ -2,7 +2,7 @@
 
 /// From 0 to 1, and ½ at `middle`. Unlike a logarithm, it has the same bits everywhere.
 #[inline(always)]
-pub(super) fn squash(value: f32, middle: f32) -> f32 {
+pub(crate) fn squash(value: f32, middle: f32) -> f32 {
     value / (value + middle)
 }
 

@@ -6,7 +6,7 @@ mod cues;
 pub mod decision;
 mod guided;
 mod inputs;
-mod measures;
+pub(super) mod measures;
 #[allow(missing_docs)]
 pub mod network;
 mod overlap;
@@ -18,6 +18,7 @@ use std::sync::OnceLock;
 use super::Difference;
 use super::alignments::Alignment;
 use super::putative::View;
+use super::tokens::TokenMatches;
 use crate::geometry::{self, Model, Moments};
 use crate::matching::Nearest;
 use guided::Buckets;
@@ -45,11 +46,16 @@ pub(super) struct Comparison<'a> {
 
 impl Comparer {
     /// `None` if the alignment is too weak or too small to be compared.
-    pub fn compare<'a>(&self, alignment: &Alignment<'a, '_>, nearest: &Nearest) -> Option<Comparison<'a>> {
-        let Alignment { putative, inliers, distinct, weight, turn, .. } = alignment;
+    pub fn compare<'a>(
+        &self,
+        alignment: &Alignment<'a, '_>,
+        nearest: &Nearest,
+        tokens: Option<&TokenMatches>,
+    ) -> Option<Comparison<'a>> {
+        let Alignment { putative, inliers, distinct, weight, turn, is_of_tokens, .. } = alignment;
         if inliers.len() < MIN_COMPARED_INLIERS
             || distinct.len() < 3
-            || *weight < MIN_WEIGHTS[usize::from(*turn > 0)]
+            || *weight < MIN_WEIGHTS[usize::from(*turn > 0)] && !is_of_tokens
         {
             return None;
         }
@@ -57,7 +63,7 @@ impl Comparer {
         let local = alignment.transform.local_at(ellipses[0].centre);
         let buckets = self.0.get_or_init(|| Buckets::new(putative.views[0]));
         let repeats = buckets.repeats(putative, nearest, alignment.transform, local);
-        let refitted = (inliers.len() < AMPLE_INLIERS).then(|| {
+        let refitted = (inliers.len() < AMPLE_INLIERS && !is_of_tokens).then(|| {
             let guided = repeats.iter().filter(|repeat| repeat.is_match()).map(|repeat| repeat.pair);
             geometry::plausible_fit(
                 &distinct.iter().copied().chain(guided).collect::<Vec<_>>(),
@@ -74,7 +80,9 @@ impl Comparer {
         let mut blocks = Vec::with_capacity(fine.compared.len() + coarse.compared.len());
         inputs::append(&survey, &fine, Input::IsFine, &mut blocks);
         inputs::append(&survey, &coarse, Input::IsCoarse, &mut blocks);
-        let observation = Observation { blocks, cues: cues::of(&survey), weight: *weight };
+        let token_cues =
+            tokens.map(|tokens| tokens.cues(alignment.transform, *is_of_tokens)).unwrap_or_default();
+        let observation = Observation { blocks, cues: cues::of(&survey), token_cues, weight: *weight };
         Some(Comparison { observation, overlap, fine })
     }
 }

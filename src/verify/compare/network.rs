@@ -53,6 +53,7 @@ pub const CUES: usize = 42;
 /// The means, the greatest outputs of a fine patch, and the cues.
 pub const POOLED: usize = (MEANS + 1) * PATCH_OUTPUTS + CUES;
 pub const HIDDEN: usize = 32;
+pub const TOKEN_CUES: usize = 11;
 
 /// The inputs of 16 patches.
 pub type Block = [Lanes; PATCH_INPUTS];
@@ -62,6 +63,8 @@ pub struct Observation {
     /// The fine patches, and then the coarse ones.
     pub blocks: Vec<Block>,
     pub cues: [f32; CUES],
+    /// All 0 for a pair without tokens.
+    pub token_cues: [f32; TOKEN_CUES],
     /// What the alignment's inliers are worth.
     pub weight: f32,
 }
@@ -77,6 +80,8 @@ pub struct Network {
     pub patch_output: Layer<{ PATCH_HIDDEN + 1 }, PATCH_OUTPUTS>,
     pub hidden: Layer<{ POOLED + 1 }, HIDDEN>,
     pub output: Layer<{ HIDDEN + 1 }, 1>,
+    /// Further rows of `hidden`, which a network for oriented features neither learns nor stores.
+    pub tokens: Layer<TOKEN_CUES, HIDDEN>,
 }
 
 /// What the layers gave for one block.
@@ -98,6 +103,16 @@ pub struct Activations {
 }
 
 impl Network {
+    /// How many of its first numbers a network has for upright features, or for oriented ones.
+    pub const fn length(is_upright: bool) -> usize {
+        (if is_upright { size_of::<Self>() } else { std::mem::offset_of!(Self, tokens) }) / size_of::<f32>()
+    }
+
+    /// Those numbers.
+    pub fn values(&mut self, is_upright: bool) -> &mut [f32] {
+        &mut bytemuck::cast_slice_mut(std::slice::from_mut(self))[..Self::length(is_upright)]
+    }
+
     /// `keep` is given what the layers made of each block.
     pub(crate) fn run(
         &self,
@@ -107,7 +122,8 @@ impl Network {
     ) -> Activations {
         dispatch!(cpu, isa => {
             let (totals, pooled) = self.pool(isa, observation, keep);
-            let hidden = affine(&self.hidden, &pooled).map(|value| value.max(0.0));
+            let hidden = with_products(affine(&self.hidden, &pooled), &self.tokens, &observation.token_cues);
+            let hidden = hidden.map(|value| value.max(0.0));
             Activations { totals, pooled, hidden, log_odds: affine(&self.output, &hidden)[0] }
         })
     }
@@ -163,7 +179,15 @@ impl Network {
 
 #[inline(always)]
 fn affine<const OUTPUTS: usize>(layer: &[[f32; OUTPUTS]], inputs: &[f32]) -> [f32; OUTPUTS] {
-    let mut outputs = layer[inputs.len()];
+    with_products(layer[inputs.len()], layer, inputs)
+}
+
+#[inline(always)]
+fn with_products<const OUTPUTS: usize>(
+    mut outputs: [f32; OUTPUTS],
+    layer: &[[f32; OUTPUTS]],
+    inputs: &[f32],
+) -> [f32; OUTPUTS] {
     for (weights, input) in layer.iter().zip(inputs) {
         for (output, weight) in outputs.iter_mut().zip(weights) {
             *output += weight * input;
