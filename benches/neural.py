@@ -14,8 +14,9 @@ from safetensors.numpy import load_file
 
 import networks
 import peers
-from hz_rerank import Features, Handle, Image, is_verified
+from hz_rerank import Features, Gallery, Handle, Image, is_verified
 from measure import ONE_THREAD, ROOT, SETS, Job, Row, faster, load, prepared, race
+from sets import TruthSet
 
 MODELS = ROOT / "target" / "models"
 CACHED = f"network.cache_dir = '{MODELS}'\n"
@@ -113,3 +114,31 @@ def profiles(data: Path) -> Iterator[Row]:
                 f"mAP {before.map * 100:.1f} before",
                 "",
             )
+
+
+def places(data: Path) -> Iterator[Row]:
+    """What `places` and upright features cost, and how often unrelated photos are verified."""
+    handles = [Handle(ONE_THREAD + CACHED + f"profile = '{profile}'") for profile in ("places", "hybrid")]
+    for name in ("night", "streets"):
+        images = TruthSet.under(data / name)
+        queries, known = images.queries[:95:12], images.gallery[:100]
+        galleries = [Handle(handle.config.replace(ONE_THREAD, "")).extract_all(known) for handle in handles]
+        sides = ([prepared(h, [query], own) for query in queries] for h, own in zip(handles, galleries, strict=True))
+        ours, theirs = race(*sides, rounds=3)
+        yield *faster(f"{name}: a query file, beside hybrid", ours, theirs)[:3], f"{ours / theirs:.2f} of the time"
+    handle, photos = Handle(CACHED + "profile = 'places'"), sorted(data.glob("photos/*"))
+    features = handle.extract_all(photos)
+    rows = Handle(shortlist=len(photos)).rerank(features, features)
+    wrong = is_verified(rows) & (rows["index"] != np.arange(len(photos))[:, None])
+    yield f"of {len(photos) * (len(photos) - 1)} ordered pairs of unrelated photos, verified", str(wrong.sum()), "", ""
+    squares = handle.extract_all(Image(path, region=(0, 0, 320, 320)) for path in photos[:40])
+    for kind, entries in (("photo", features), ("square photo", (squares * 8)[: len(photos)])):
+        with tempfile.TemporaryDirectory() as folder:
+            gallery = Gallery.open(path := Path(folder, "g.hz"), profile="places", create=True)
+            empty = path.stat().st_size
+            gallery.add_all(list(map(str, photos)), entries)
+            yield f"KB a {kind} on the disk", f"{(path.stat().st_size - empty) / len(photos) / 1e3:.1f}", "", ""
+    frames = [cv2.resize(peers.read_gray(path), (640, 480)) for path in photos[:30]]
+    handles = [Handle(ONE_THREAD, extract={"upright": upright}) for upright in (True, False)]
+    jobs = ([partial(handle.extract, frame) for frame in frames] for handle in handles)
+    yield faster("extract 640 × 480 upright, beside oriented", *race(*jobs))

@@ -168,6 +168,7 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
             neural.delf,
             neural.network,
             neural.profiles,
+            neural.places,
             objects.locate,
             objects.track,
             objects.pairs,

@@ -1,5 +1,6 @@
 """Folders of images, and the figures of the retrieval test."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,15 @@ class Figures:
     rank1: float
     accuracy: float
     false_alarm_rate: float
+
+    @classmethod
+    def of(cls, right: Array, verified: Array, near: Array) -> "Figures":
+        """Each array has a row for each query's ranking. One with nothing right counts only for false alarms."""
+        false_alarms, asked = (verified & ~right & ~near).sum(1), right.any(1)
+        right, verified = right[asked], verified[asked]
+        precisions = right.cumsum(1) / np.arange(1, right.shape[1] + 1)
+        average_precisions = (precisions * right).sum(1) / right.sum(1)
+        return cls(average_precisions.mean(), right[:, 0].mean(), (right & verified)[:, 0].mean(), false_alarms.mean())
 
 
 @dataclass
@@ -34,11 +44,27 @@ class RetrievalSet:
         return np.asarray(gallery[orders] == queries[:, None])
 
     def figures(self, orders: Array, verified: Array) -> Figures:
-        right = self.right(orders)
-        precisions = right.cumsum(1) / np.arange(1, right.shape[1] + 1)
-        average_precisions = (precisions * right).sum(1) / np.maximum(right.sum(1), 1)
-        accepted, false_alarms = (right & verified)[:, 0], (~right & verified).sum(1)
-        return Figures(average_precisions.mean(), right[:, 0].mean(), accepted.mean(), false_alarms.mean())
+        return Figures.of(self.right(orders), verified, np.zeros_like(verified))
+
+
+@dataclass
+class TruthSet:
+    """A set whose truth.json lists each query's positives, and the near misses that are no false alarms."""
+
+    gallery: list[Path]
+    queries: list[Path]
+    positives: list[list[int]]
+    ignore: list[list[int]]
+
+    @classmethod
+    def under(cls, folder: Path) -> "TruthSet":
+        truth = json.loads((folder / "truth.json").read_text())
+        gallery, queries = ([folder / path for path in truth[side]] for side in ("gallery", "query"))
+        return cls(gallery, queries, truth["positives"], truth["ignore"])
+
+    def figures(self, orders: Array, verified: Array) -> Figures:
+        right, near = (np.array(list(map(np.isin, orders, lists))) for lists in (self.positives, self.ignore))
+        return Figures.of(right, verified, near)
 
 
 def project(homography: Array, points: Array) -> Array:

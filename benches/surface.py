@@ -145,7 +145,7 @@ def arrays(size: float, folder: Path) -> Cases:
     )
     boxes, labels, attention = np.c_[points, points + 40], np.arange(count) % 10, hz.Attention(folder / "attention")
     quantizer = hz.Quantizer.fit(rows, 16, handle)
-    codes = quantizer.encode(rows, handle)
+    codes, builtin = quantizer.encode(rows, handle), handle.extract(rng.integers(0, 255, (120, 160), "u1"))
     return {
         "Features.from_arrays": lambda: hz.Features.from_arrays(points, rows),
         "Features.keypoints, descriptors": lambda: (features.keypoints, features.descriptors),
@@ -159,6 +159,7 @@ def arrays(size: float, folder: Path) -> Cases:
             lambda: cv2.findHomography(points, moved, cv2.USAC_MAGSAC),
         ),
         "Handle.extract_maps": lambda: handle.extract_maps([hz.Level((32 * side,) * 2, given)], (32 * side,) * 2),
+        "Handle.attach": lambda: handle.attach(builtin, features),
         "Attention, and its call": lambda: (hz.Attention(folder / "attention"), attention(given)),
         "gem": (lambda: hz.gem(given), lambda: np.cbrt((cells * cells * cells).mean((0, 1)))),
         "pool": lambda: hz.pool(given, handle),

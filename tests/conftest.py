@@ -35,3 +35,19 @@ def data():
 @pytest.fixture(scope="session")
 def hz(target):
     return target / "release" / "hz"
+
+
+@pytest.fixture(scope="session")
+def from_hub(target):
+    from hz_rerank import Handle
+
+    def fetch(name):
+        try:
+            Handle(f"profile = 'hybrid'\nnetwork = {{ model = '{name}', cache_dir = '{target}/models' }}")
+        except RuntimeError as error:
+            if "cannot be fetched" not in str(error):
+                raise
+            pytest.skip(str(error))
+        return next((target / "models").glob(f"models--{name.replace('/', '--')}/snapshots/*"))
+
+    return fetch

@@ -32,3 +32,11 @@ def test_a_gallery_and_an_export_of_version_2(root, name, tmp_path):
         ("one", True, b""),
         ("/photos/zero.jpg", True, b"\0data"),
     ]
+
+
+def test_upright_features_with_tokens_of_version_5(root, scenes):
+    stored = (root / "tests/fixtures/scene-1.v5.features").read_bytes()
+    features, handle = hz.Features.from_bytes(stored), hz.Handle("extract.upright = true")
+    assert features.upright and features.token_count == 48 and features.to_bytes() == stored
+    verdicts = [handle.verify(scenes / f"gallery/scene-0{index}/picture.jpg", features).verified for index in (1, 2)]
+    assert verdicts == [True, False]

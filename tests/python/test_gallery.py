@@ -70,11 +70,11 @@ def test_a_search_is_the_rerank_call_as_entries_come_and_go(new, pictures, photo
     assert_ranks_as_rerank(exported(loaded, config), photos, entries | {"more": pictures[0]}, handle)
 
 
-@pytest.mark.parametrize("kind", ["hybrid", "delg", "floats", "bits"])
+@pytest.mark.parametrize("kind", ["hybrid", "places", "delg", "floats", "bits"])
 def test_other_kinds_of_features_rank_as_in_the_rerank_call(new, tmp_path, pictures, photos, kind):
     rng, config, entries, queries = np.random.default_rng(1), "shortlist = 3\n", pictures[:6], photos
-    if kind in ("hybrid", "delg"):
-        model = saved(tmp_path, random_dinov2() if kind == "hybrid" else random_resnet())
+    if kind in ("hybrid", "places", "delg"):
+        model = saved(tmp_path, random_resnet() if kind == "delg" else random_dinov2())
         config += f"profile = '{kind}'\nnetwork = {{ model = '{model}', side = 140 }}"
         entries = [*entries, np.zeros((50, 50), "u1")]
     else:

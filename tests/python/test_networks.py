@@ -89,27 +89,16 @@ def test_dinov2_agrees_with_onnxruntime(tmp_path, picture):
     assert_dinov2_agrees(saved(tmp_path, random_dinov2()), random_dinov2(), picture[: 5 * 14, : 12 * 14])
 
 
-@pytest.fixture
-def from_hub(target):
-    def fetch(name):
-        try:
-            Handle(f"profile = 'hybrid'\nnetwork = {{ model = '{name}', cache_dir = '{target}/models' }}")
-        except RuntimeError as error:
-            if "cannot be fetched" not in str(error):
-                raise
-            pytest.skip(str(error))
-        return next((target / "models").glob(f"models--{name.replace('/', '--')}/snapshots/*"))
-
-    return fetch
-
-
 @pytest.mark.parametrize("name", ["timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k", "facebook/dinov2-small"])
 def test_hub_models_agree_with_onnxruntime(from_hub, picture, name):
     check = assert_dinov2_agrees if "dino" in name else assert_resnet_agrees
     check(from_hub(name), load_file(from_hub(name) / "model.safetensors"), picture[:168, :224])
 
 
-@pytest.mark.parametrize(("profile", "name"), [("delg", "timm/resnet50.a1_in1k"), ("hybrid", "facebook/dinov2-small")])
+@pytest.mark.parametrize(
+    ("profile", "name"),
+    [("delg", "timm/resnet50.a1_in1k"), ("hybrid", "facebook/dinov2-small"), ("places", "facebook/dinov2-small")],
+)
 def test_a_profile_finds_the_scenes_with_its_defaults(from_hub, target, scenes, profile, name):
     from_hub(name)
     handle = Handle(f"profile = '{profile}'\nnetwork.cache_dir = '{target}/models'")

@@ -40,6 +40,11 @@ int main(int argc, char** argv) {
   const std::vector<unsigned char> bytes = same[0].serialize();
   CHECK(same[0].info().count > 500 && same[1].serialize() == bytes && same[2].serialize() == bytes);
   CHECK(hz::Features::load(bytes.data(), bytes.size()).serialize() == bytes);
+  const float whole[] = {3, 4};
+  hz_arrays arrays = HZ_ARRAYS_INIT;
+  arrays.global = whole;
+  arrays.global_length = 2;
+  CHECK(handle.attach(region, hz::Features(arrays)).info().global[1] == 4);
 
   CHECK(code_of([&] { handle.extract(cv::Mat()); }) == HZ_ERROR_ARGUMENT);
   CHECK(code_of([&] { handle.extract(cv::Mat::zeros(64, 64, CV_32F).operator cv::Mat()); }) == HZ_ERROR_ARGUMENT);
