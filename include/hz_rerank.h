@@ -337,6 +337,14 @@ typedef struct hz_features_info {
    * The hash of the codebook of built-in features; otherwise 0.
    */
   uint64_t codebook;
+  /**
+   * 1 for built-in features that were extracted under extract.upright.
+   */
+  int upright;
+  /**
+   * How many of a network's patch tokens they carry.
+   */
+  int token_count;
 } hz_features_info;
 
 /**
@@ -822,6 +830,16 @@ const char *hz_last_error(void);
  * Extracts the features of an entry, or loads them if it is a features file. Free them with hz_features_free.
  */
 int hz_extract(const void *pHandle, const void *entry, struct hz_features **out);
+
+/**
+ * Gives an entry's built-in features with what your own network made of its image: the global descriptor of network, and its
+ * float descriptors, if it has any, as patch tokens. network is from hz_maps_extract or hz_features_create, and spans the same
+ * image at any size. The handle's own network does not run. Free the result with hz_features_free.
+ */
+int hz_features_attach(const void *handle,
+                       const void *entry,
+                       const struct hz_features *network,
+                       struct hz_features **out);
 
 /**
  * hz_extract for count entries, which keeps the handle's threads busier. out receives count pointers.
