@@ -25,18 +25,10 @@ impl Orientation {
 
     /// Turns packed grey pixels of the stored `size` upright.
     pub fn apply(self, mut pixels: Vec<u8>, size: [usize; 2]) -> crate::Result<Vec<u8>> {
-        let [width, height] = self.axes(size);
+        let [width, _] = self.axes(size);
         if self.transpose {
-            // A strip of this many stored rows stays in the cache while its columns are read.
-            const STRIP: usize = 32;
             let mut upright = crate::runtime::memory::zeroed(pixels.len(), "the pixels")?;
-            for (strip, rows) in pixels.chunks(STRIP * height).enumerate() {
-                for (y, line) in upright.chunks_exact_mut(width).enumerate() {
-                    for (pixel, row) in line[strip * STRIP..].iter_mut().zip(rows.chunks_exact(height)) {
-                        *pixel = row[y];
-                    }
-                }
-            }
+            crate::simd::transpose(&pixels, size[0], &mut upright);
             pixels = upright;
         }
         if self.flip[1] {

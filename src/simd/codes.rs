@@ -6,10 +6,10 @@
 
 use std::ops::Range;
 
-use fearless_simd::{i16x32, prelude::*};
+use fearless_simd::{i8x16, i16x32, i32x4, prelude::*};
 
 use super::isa::{Isa, Slab};
-use super::{Cpu, dispatch};
+use super::{Cpu, baseline, dispatch};
 
 const MAX_LENGTH: i32 = 127;
 const MAX_COMPONENT: i8 = 90;
@@ -34,11 +34,22 @@ impl Codes {
 
     /// Takes packed rows, unless one is out of range.
     pub fn from_rows(dimensions: usize, values: &[i8]) -> Option<Self> {
-        let mut codes = Self::with_capacity(dimensions, values.len() / dimensions);
-        for row in values.chunks_exact(dimensions) {
-            in_range(row).then(|| codes.push(row))?;
+        let (rows, steps, isa) = (values.chunks_exact(dimensions), dimensions.div_ceil(4), baseline());
+        let (mut groups, mut biases) = (vec![[0; 4]; rows.len() * steps], Vec::with_capacity(rows.len()));
+        let mut longest = 0;
+        for (row, padded) in rows.zip(groups.chunks_exact_mut(steps)) {
+            padded.as_flattened_mut()[..dimensions].copy_from_slice(row);
+            let (runs, rest) = row.as_chunks::<16>();
+            let [mut sums, mut squares] = [i32x4::splat(isa, 0); 2];
+            for half in runs.iter().flat_map(|run| <[_; 2]>::from(i8x16::load_array_ref(isa, run).widen())) {
+                sums += half.pairwise_widening_add();
+                squares += half.pairwise_dot_product(half);
+            }
+            let length = squares.reduce_sum() + squared_length(rest);
+            longest = length.max(longest);
+            biases.push(bias(sums.reduce_sum() + sum(rest), length));
         }
-        Some(codes)
+        (longest <= MAX_LENGTH.pow(2) && are_small(values)).then_some(Self { dimensions, groups, biases })
     }
 
     /// Rounds `values × scale` to a code, shrinking it where it would be out of range.
@@ -62,8 +73,7 @@ impl Codes {
         let start = self.groups.len();
         self.groups.resize(start + self.dimensions.div_ceil(4), [0; 4]);
         self.groups[start..].as_flattened_mut()[..code.len()].copy_from_slice(code);
-        let sum: i32 = code.iter().map(|&value| i32::from(value)).sum();
-        self.biases.push((-squared_length(code) / 2 - i32::from(MAX_COMPONENT) * sum) as i16);
+        self.biases.push(bias(sum(code), squared_length(code)));
     }
 
     pub fn dimensions(&self) -> usize {
@@ -103,13 +113,25 @@ impl Codes {
     }
 }
 
+fn bias(sum: i32, squared_length: i32) -> i16 {
+    (-squared_length / 2 - i32::from(MAX_COMPONENT) * sum) as i16
+}
+
+fn sum(code: &[i8]) -> i32 {
+    code.iter().map(|&value| i32::from(value)).sum()
+}
+
 fn squared_length(code: &[i8]) -> i32 {
     code.iter().map(|&value| i32::from(value).pow(2)).sum()
 }
 
+fn are_small(components: &[i8]) -> bool {
+    components.iter().fold(0, |largest, value| value.unsigned_abs().max(largest))
+        <= MAX_COMPONENT.unsigned_abs()
+}
+
 fn in_range(code: &[i8]) -> bool {
-    let largest = code.iter().map(|value| value.unsigned_abs()).max().unwrap_or(0);
-    largest <= MAX_COMPONENT.unsigned_abs() && squared_length(code) <= MAX_LENGTH.pow(2)
+    are_small(code) && squared_length(code) <= MAX_LENGTH.pow(2)
 }
 
 /// Consecutive rows of [`Codes`].

@@ -10,6 +10,7 @@ mod nearest;
 mod portable;
 #[cfg(feature = "toolbox")]
 pub(crate) mod products;
+mod transpose;
 mod within;
 #[cfg(target_arch = "x86_64")]
 mod x86;
@@ -19,6 +20,7 @@ pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
 pub(crate) use floats::squared_distance;
 pub(crate) use isa::Isa;
 pub(crate) use nearest::{Neighbour, Neighbours};
+pub(crate) use transpose::{transpose, transpose_square};
 pub(crate) use within::Survey;
 
 use crate::error::{Result, error};
@@ -30,6 +32,12 @@ type Baseline = fearless_simd::Sse2;
 type Baseline = fearless_simd::Neon;
 #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
 type Baseline = fearless_simd::Fallback;
+
+/// Their token, for a small job that gains nothing from wider ones.
+fn baseline() -> Baseline {
+    let Some(Cpu::Portable(token)) = Cpu::available().pop() else { unreachable!("every CPU has them") };
+    token
+}
 
 /// An instruction set, with the token that proves that this CPU has it.
 #[derive(Clone, Copy, Debug)]
@@ -134,16 +142,22 @@ pub(crate) fn whole(value: f32, max: f32) -> u32 {
     (if value < max { value } else { max } + UNIT_STEPS).to_bits() - UNIT_STEPS.to_bits()
 }
 
-/// Asks for the first kilobyte of some memory to be brought into the cache; the CPU then sees the pattern.
+pub(crate) const PREFETCHED_BYTES: usize = 1024;
+
+/// Asks for the first so many bytes of some memory to be brought into the cache; the CPU then sees the pattern.
 #[inline(always)]
 pub(crate) fn prefetch(bytes: &[u8]) {
-    for _line in bytes.iter().step_by(64).take(16) {
-        // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
-                std::ptr::from_ref(_line).cast(),
-            );
-        }
+    bytes.iter().step_by(64).take(PREFETCHED_BYTES / 64).for_each(prefetch_line);
+}
+
+/// Asks for the cache line in which a value begins.
+#[inline(always)]
+pub(crate) fn prefetch_line<T>(_value: &T) {
+    // SAFETY: every x86-64 has SSE, and a prefetch reads nothing.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(
+            std::ptr::from_ref(_value).cast(),
+        );
     }
 }

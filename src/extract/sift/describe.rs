@@ -1,7 +1,6 @@
 //! The RootSIFT histograms of 16 blobs, one in each lane.
 
-use super::patch::{Frames, Patch, gaussian_window};
-use super::pyramid::Pyramid;
+use super::patch::{Frames, Patch, gaussian_window, runs_for};
 use crate::index::{CELLS, DIRECTIONS, RAW_DIMENSIONS};
 use crate::simd::{Isa, f32x16, prelude::*};
 
@@ -30,16 +29,16 @@ fn pooling() -> [(usize, [f32; 2]); SIDE] {
 }
 
 #[inline(always)]
-pub(super) fn root_sift<I: Isa>(isa: I, pyramid: &Pyramid, frames: &Frames) -> [f32x16<I>; RAW_DIMENSIONS] {
+pub(super) fn root_sift<I: Isa>(isa: I, frames: &Frames) -> [f32x16<I>; RAW_DIMENSIONS] {
     let zero = f32x16::splat(isa, 0.0);
     let pooling = pooling();
-    let mut patch = Patch::<I, { SIDE + 2 }>::new(isa, pyramid, frames, STEP);
+    let mut patch = Patch::<I, SIDE, { runs_for(SIDE) }>::blank(isa);
+    patch.fill(isa, frames, STEP);
     let mut histogram = [zero; RAW_DIMENSIONS];
-    for &(first_row, row_weights) in &pooling {
-        patch.advance();
+    for (row, &(first_row, row_weights)) in pooling.iter().enumerate() {
         let mut cells = [[zero; DIRECTIONS]; CELLS];
         for (column, &(first, weights)) in pooling.iter().enumerate() {
-            let (length, eighths) = patch.gradient(column);
+            let (length, eighths) = patch.gradient(row, column);
             let (left, right) = (length * weights[0], length * weights[1]);
             let [lefts, rights] = cells[first..].first_chunk_mut().expect("the last cell is never the first");
             for (direction, (in_left, in_right)) in lefts.iter_mut().zip(rights).enumerate() {

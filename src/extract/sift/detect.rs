@@ -3,12 +3,11 @@
 use nalgebra::{Matrix2, Vector2};
 
 use super::blob::{Blob, Shape};
-use super::pyramid::{LAYERS, Octave, Pyramid, STEPS, WHITE, sigma};
+use super::pyramid::{LANES, LAYERS, Octave, Pyramid, Run, STEPS, WHITE, sigma};
 use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, Isa, dispatch, i16x32, lanes_of, prelude::*};
 
 const DIFFERENCES: usize = LAYERS - 1;
-const LANES: usize = 32;
 /// Pixels along each edge of an octave in which nothing is detected.
 const BORDER: usize = 4;
 /// Half a grey level: anything fainter is rounding, and would only fill the budget of a plain image.
@@ -33,9 +32,10 @@ pub(super) fn blobs(cpu: Cpu, workers: Workers, pyramid: &Pyramid) -> Vec<Blob> 
         let mut window = Window::new(octave);
         let mut blobs = Vec::new();
         dispatch!(cpu, isa => for y in rows.start - 1..=rows.end {
-            window.advance(isa, pyramid, octave, y);
-            if y > rows.start {
-                window.extrema(isa, octave, threshold, |x, layer| blobs.extend(window.refine(index, x, y - 1, layer)));
+            window.advance(isa, pyramid, octave, y, threshold);
+            let count = if y > rows.start { window.mark_extrema(isa, octave) } else { 0 };
+            for &(run, layer, lanes) in &window.marks[..count] {
+                blobs.extend(lanes_of(lanes).filter_map(|lane| window.refine(index, run * LANES + lane, y - 1, layer)));
             }
         });
         blobs
@@ -72,76 +72,91 @@ impl Surface {
     }
 }
 
-/// The differences of three consecutive rows, oldest first; in each, a run of `stride` for each layer.
+/// Three consecutive rows of an octave's differences.
 struct Window {
-    rows: [Vec<i16>; 3],
+    /// Oldest first; in each, `stride` pixels for each layer.
+    rows: [Vec<Run>; 3],
     stride: usize,
+    /// For each inner layer, the greatest and then the least of each pixel's nine values in these rows and in the layers around it,
+    /// or the threshold. One run more stands at each end.
+    bounds: Vec<Run>,
+    /// The runs that hold extrema, each with its layer and their lanes.
+    marks: Vec<(usize, usize, u64)>,
 }
 
 impl Window {
     fn new(octave: &Octave) -> Self {
+        let (runs, zeros) = (octave.stride / LANES, |runs| vec![Run([0; LANES]); runs]);
         Self {
-            rows: std::array::from_fn(|_| vec![0; DIFFERENCES * octave.stride + 2 * LANES]),
+            rows: std::array::from_fn(|_| zeros(DIFFERENCES * runs)),
             stride: octave.stride,
+            bounds: zeros(2 * STEPS * runs + 2),
+            marks: vec![(0, 0, 0); STEPS * runs],
         }
     }
 
     #[inline(always)]
-    fn advance<I: Isa>(&mut self, isa: I, pyramid: &Pyramid, octave: &Octave, y: usize) {
+    fn advance<I: Isa>(&mut self, isa: I, pyramid: &Pyramid, octave: &Octave, y: usize, threshold: i16) {
         self.rows.rotate_left(1);
-        let row = |layer: usize| {
-            pyramid.pixels[octave.start_of(layer) + y * self.stride..][..self.stride].as_chunks::<LANES>().0
-        };
-        for (layer, differences) in self.rows[2].chunks_exact_mut(self.stride).take(DIFFERENCES).enumerate() {
-            for ((difference, sharp), blurred) in
-                differences.as_chunks_mut::<LANES>().0.iter_mut().zip(row(layer)).zip(row(layer + 1))
-            {
-                (i16x32::load_array_ref(isa, sharp) - i16x32::load_array_ref(isa, blurred))
-                    .store_array(difference);
+        let runs = self.stride / LANES;
+        (0..LAYERS).for_each(|layer| octave.prefetch_row(&pyramid.pixels[octave.start_of(layer)..], y + 1));
+        let layers: [&[[i16; LANES]]; LAYERS] = std::array::from_fn(|layer| {
+            &pyramid.pixels[octave.start_of(layer) + y * self.stride..].as_chunks().0[..runs]
+        });
+        let [above, middle, below] = self.rows.each_mut().map(|row| &mut row[..DIFFERENCES * runs]);
+        let bounds = &mut self.bounds[1..][..2 * STEPS * runs];
+        for run in 0..runs {
+            let mut extremes = [[i16x32::splat(isa, 0); 2]; DIFFERENCES];
+            for (layer, extremes) in extremes.iter_mut().enumerate() {
+                let at = layer * runs + run;
+                let new = i16x32::load_array_ref(isa, &layers[layer][run])
+                    - i16x32::load_array_ref(isa, &layers[layer + 1][run]);
+                new.store_array(&mut below[at].0);
+                let old =
+                    [i16x32::load_array_ref(isa, &above[at].0), i16x32::load_array_ref(isa, &middle[at].0)];
+                *extremes = [new.max(old[0]).max(old[1]), new.min(old[0]).min(old[1])];
+            }
+            for (step, layers) in extremes.windows(3).enumerate() {
+                let (mut high, mut low) = (i16x32::splat(isa, threshold), i16x32::splat(isa, -threshold));
+                for &[highest, lowest] in layers {
+                    (high, low) = (high.max(highest), low.min(lowest));
+                }
+                high.store_array(&mut bounds[2 * step * runs + run].0);
+                low.store_array(&mut bounds[(2 * step + 1) * runs + run].0);
             }
         }
     }
 
-    /// Reports each (x, layer) of the middle row that none of its 26 neighbours exceeds.
+    /// Marks each pixel of the middle row that none of its 26 neighbours exceeds, and gives the number of marks.
     #[inline(always)]
-    fn extrema<I: Isa>(&self, isa: I, octave: &Octave, threshold: i16, mut report: impl FnMut(usize, usize)) {
-        let end = octave.width - BORDER;
-        for x in (BORDER..end).step_by(LANES) {
-            let zero = i16x32::splat(isa, 0);
-            let mut highest = [zero; DIFFERENCES];
-            let mut lowest = [zero; DIFFERENCES];
-            let mut centres = [zero; DIFFERENCES];
-            for layer in 0..DIFFERENCES {
-                let (mut high, mut low) = (zero + threshold, zero - threshold);
-                for (index, row) in self.rows.iter().enumerate() {
-                    let run = &row[layer * self.stride + x - 1..][..LANES + 2];
-                    for shift in 0..3 {
-                        let values = i16x32::from_slice(isa, &run[shift..][..LANES]);
-                        (high, low) = (high.max(values), low.min(values));
-                        if (index, shift) == (1, 1) {
-                            centres[layer] = values;
-                        }
-                    }
+    fn mark_extrema<I: Isa>(&mut self, isa: I, octave: &Octave) -> usize {
+        let (runs, end, mut count) = (self.stride / LANES, octave.width - BORDER, 0);
+        let bounds: &[i16] = bytemuck::cast_slice(&self.bounds);
+        for run in 0..end.div_ceil(LANES) {
+            let inside = (1u64 << (end - run * LANES).min(LANES)) - (1 << BORDER.saturating_sub(run * LANES));
+            for step in 0..STEPS {
+                let highs = &bounds[(2 * step * runs + run + 1) * LANES - 1..][..LANES + 2];
+                let lows = &bounds[((2 * step + 1) * runs + run + 1) * LANES - 1..][..LANES + 2];
+                let centres = i16x32::load_array_ref(isa, &self.rows[1][(step + 1) * runs + run].0);
+                let (mut high, mut low) = (centres, centres);
+                for shift in 0..3 {
+                    high = high.max(i16x32::from_slice(isa, &highs[shift..][..LANES]));
+                    low = low.min(i16x32::from_slice(isa, &lows[shift..][..LANES]));
                 }
-                (highest[layer], lowest[layer]) = (high, low);
-            }
-            let inside = (1u64 << (end - x).min(LANES)) - 1;
-            for layer in 1..=STEPS {
-                let high = highest[layer - 1].max(highest[layer]).max(highest[layer + 1]);
-                let low = lowest[layer - 1].min(lowest[layer]).min(lowest[layer + 1]);
-                let extreme = centres[layer].simd_eq(high) | centres[layer].simd_eq(low);
-                for lane in lanes_of(extreme.to_bitmask() & inside) {
-                    report(x + lane, layer);
-                }
+                // About one run in five has an extremum, which a branch could not foresee.
+                let lanes = (centres.simd_eq(high) | centres.simd_eq(low)).to_bitmask() & inside;
+                self.marks[count] = (run, step + 1, lanes);
+                count += usize::from(lanes != 0);
             }
         }
+        count
     }
 
     /// Fits a quadratic around an extremum (Brown and Lowe, 2002) and refuses edges.
     fn refine(&self, octave: usize, x: usize, y: usize, layer: usize) -> Option<Blob> {
         let cube: [[[i16; 3]; 3]; 3] = std::array::from_fn(|s| {
             std::array::from_fn(|row| {
-                *self.rows[row][(layer + s - 1) * self.stride + x - 1..]
+                *bytemuck::cast_slice(&self.rows[row])[(layer + s - 1) * self.stride + x - 1..]
                     .first_chunk()
                     .expect("x is inside the border")
             })

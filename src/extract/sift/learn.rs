@@ -3,7 +3,7 @@
 use rand::{RngExt, SeedableRng};
 use rand_chacha::ChaCha8Rng;
 
-use super::patch::{Frames, LANES};
+use super::patch::{Frames, LANES, frames};
 use super::{Sift, describe};
 use crate::error::Result;
 use crate::image::Image;
@@ -19,13 +19,13 @@ impl Sift {
             let mut views = [Vec::new(), Vec::new()];
             for batch in blobs.chunks(LANES) {
                 let blurrier = describe::LEVEL_OFFSET + rng.random_range(0.0..2.0);
-                let mut disturbed = Frames::new(pyramid, batch, blurrier);
+                let mut disturbed = frames(pyramid, batch, blurrier);
                 disturb(&mut disturbed, &mut rng);
                 for (view, frames) in
-                    views.iter_mut().zip([Frames::new(pyramid, batch, describe::LEVEL_OFFSET), disturbed])
+                    views.iter_mut().zip([frames(pyramid, batch, describe::LEVEL_OFFSET), disturbed])
                 {
                     dispatch!(self.cpu, isa => {
-                        let raw = describe::root_sift(isa, pyramid, &frames);
+                        let raw = describe::root_sift(isa, &frames);
                         (0..batch.len()).for_each(|lane| view.extend(raw.iter().map(|bin| bin[lane])));
                     });
                 }
@@ -44,15 +44,15 @@ impl Sift {
 /// Adds the errors of detection and the stretch of a change of viewpoint to each frame.
 fn disturb(frames: &mut Frames, rng: &mut ChaCha8Rng) {
     let mut noise = |deviation: f32| (0..3).map(|_| rng.random_range(-deviation..=deviation)).sum::<f32>();
-    for lane in 0..LANES {
+    for frame in frames {
         let (growth, turn) = (1.0 + noise(0.12), noise(0.15));
         let (stretch, shear) = (noise(0.1), noise(0.1));
         let shift = [noise(0.3), noise(0.3)];
         for axis in 0..2 {
-            let (along, across) = (frames.axes[0][axis][lane], frames.axes[1][axis][lane]);
-            frames.centre[axis][lane] += shift[0] * along + shift[1] * across;
-            frames.axes[0][axis][lane] = (growth + stretch) * along + (shear + turn) * across;
-            frames.axes[1][axis][lane] = (shear - turn) * along + (growth - stretch) * across;
+            let (along, across) = (frame.axes[0][axis], frame.axes[1][axis]);
+            frame.centre[axis] += shift[0] * along + shift[1] * across;
+            frame.axes[0][axis] = (growth + stretch) * along + (shear + turn) * across;
+            frame.axes[1][axis] = (shear - turn) * along + (growth - stretch) * across;
         }
     }
 }

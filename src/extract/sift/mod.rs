@@ -26,7 +26,7 @@ use crate::index::{Codebook, Projection};
 use crate::runtime::workers::Workers;
 use crate::simd::{Codes, Cpu, dispatch};
 use blob::Blob;
-use patch::{Frames, LANES};
+use patch::{LANES, frames};
 use pyramid::Pyramid;
 
 /// Beyond this, enlarging a small image shows its pixels and no more features.
@@ -191,7 +191,7 @@ impl Sift {
         let batches = workers.map(blobs.chunks(LANES), |batch| {
             let mut codes = [[0; SIFT_DIMENSIONS]; LANES];
             dispatch!(self.cpu, isa => {
-                let raw = describe::root_sift(isa, pyramid, &Frames::new(pyramid, batch, describe::LEVEL_OFFSET));
+                let raw = describe::root_sift(isa, &frames(pyramid, batch, describe::LEVEL_OFFSET));
                 let projected = projection.apply(isa, &raw);
                 for (lane, code) in codes.iter_mut().enumerate() {
                     let unit: [f32; SIFT_DIMENSIONS] = std::array::from_fn(|dimension| projected[dimension][lane]);

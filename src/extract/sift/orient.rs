@@ -3,7 +3,7 @@
 use std::f32::consts::{FRAC_PI_2, TAU};
 
 use super::blob::{Blob, Shape};
-use super::patch::{Frames, LANES, Patch, gaussian_window};
+use super::patch::{Frames, LANES, Patch, frames, gaussian_window, runs_for};
 use super::pyramid::Pyramid;
 use super::shape;
 use crate::runtime::order::sorted_by;
@@ -44,7 +44,7 @@ pub(super) fn orient(
             if is_upright {
                 [[UPRIGHT; LANES], [f32::NAN; LANES]]
             } else {
-                peaks(isa, &histogram(isa, pyramid, &Frames::new(pyramid, &batch, -1.0), &window))
+                peaks(isa, &histogram(isa, &frames(pyramid, &batch, -1.0), &window))
             }
         });
         std::array::from_fn::<_, LANES, _>(|lane| (batch[lane].shape, [first[lane], second[lane]]))
@@ -59,16 +59,16 @@ pub(super) fn orient(
 }
 
 #[inline(always)]
-fn histogram<I: Isa>(isa: I, pyramid: &Pyramid, frames: &Frames, window: &[f32; SIDE]) -> [f32x16<I>; BINS] {
-    let mut patch = Patch::<I, { SIDE + 2 }>::new(isa, pyramid, frames, STEP);
+fn histogram<I: Isa>(isa: I, frames: &Frames, window: &[f32; SIDE]) -> [f32x16<I>; BINS] {
+    let mut patch = Patch::<I, SIDE, { runs_for(SIDE) }>::blank(isa);
+    patch.fill(isa, frames, STEP);
     let mut counts = [[0.0; LANES]; BINS];
     for (row, row_weight) in window.iter().enumerate() {
-        patch.advance();
         for (column, column_weight) in window.iter().enumerate() {
             if row.abs_diff(SIDE / 2).pow(2) + column.abs_diff(SIDE / 2).pow(2) > SIDE * SIDE / 4 {
                 continue;
             }
-            let (length, eighths) = patch.gradient(column);
+            let (length, eighths) = patch.gradient(row, column);
             let weight = length * (row_weight * column_weight);
             let position = eighths * (BINS as f32 / 8.0);
             let bin: i32x16<I> = position.to_int();

@@ -3,7 +3,7 @@
 use crate::error::Result;
 use crate::image::Working;
 use crate::runtime::workers::Workers;
-use crate::simd::{Cpu, Isa, dispatch, i16x32, prelude::*};
+use crate::simd::{Cpu, Isa, PREFETCHED_BYTES, dispatch, i16x32, prefetch, prelude::*};
 
 /// Layers from one octave to the next.
 pub(super) const STEPS: usize = 3;
@@ -17,9 +17,14 @@ const IMAGE_SIGMA: f32 = 0.7;
 /// A kernel ends this many σ from its centre.
 const KERNEL_SIGMAS: f32 = 2.7;
 const MIN_SIDE: usize = 12;
-const LANES: usize = 32;
+pub(super) const LANES: usize = 32;
 /// Room on each side of a row for the widest kernel.
 const MARGIN: usize = 32;
+
+/// Pixels on a cache line of their own.
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+pub(super) struct Run(pub [i16; LANES]);
 
 /// The blur of a layer, in pixels of its octave.
 pub(super) fn sigma(layer: f32) -> f32 {
@@ -39,6 +44,13 @@ impl Octave {
     /// Where a layer begins in the pyramid's pixels.
     pub fn start_of(&self, layer: usize) -> usize {
         self.start + layer * self.stride * self.height
+    }
+
+    /// A pyramid is too large for a core's own caches, and the CPU does not see a row coming in time.
+    #[inline(always)]
+    pub fn prefetch_row(&self, layer: &[i16], y: usize) {
+        let row = layer.get(y * self.stride..(y + 1) * self.stride).unwrap_or_default();
+        bytemuck::cast_slice(row).chunks(PREFETCHED_BYTES).for_each(prefetch);
     }
 }
 
@@ -137,12 +149,14 @@ impl Pyramid {
         let octave = self.octaves[index];
         let ranges = layers.map(|layer| octave.start_of(layer)..octave.start_of(layer + 1));
         let [source, target] = self.pixels.get_disjoint_mut(ranges).expect("the layers differ");
-        let source = source.as_chunks::<LANES>().0;
         let rows = workers.share(octave.height, 16_384 / octave.stride + 1);
         workers.map(target.chunks_mut(rows * octave.stride).enumerate(), |(band, target)| {
-            let mut line = vec![0; octave.stride + 2 * MARGIN];
-            dispatch!(cpu, isa => for (y, row) in (band * rows..).zip(target.chunks_mut(octave.stride)) {
-                blur_row(isa, &octave, source, y, kernel, &mut line, row);
+            let mut line = vec![Run([0; LANES]); (octave.stride + 2 * MARGIN) / LANES];
+            dispatch!(cpu, isa => for (y, start) in (band * rows..).zip((0..target.len()).step_by(octave.stride)) {
+                let (row, later) = target[start..].split_at_mut(octave.stride);
+                octave.prefetch_row(later, 0);
+                octave.prefetch_row(source, y + kernel.len());
+                blur_row(isa, &octave, source, y, kernel, bytemuck::cast_slice_mut(&mut line), row);
             });
         });
     }
@@ -165,21 +179,20 @@ fn kernel(sigma: f32) -> Vec<i16> {
 fn blur_row<I: Isa>(
     isa: I,
     octave: &Octave,
-    source: &[[i16; LANES]],
+    source: &[i16],
     y: usize,
     kernel: &[i16],
     line: &mut [i16],
     row: &mut [i16],
 ) {
-    let vectors = octave.stride / LANES;
-    let columns = line[MARGIN..][..octave.stride].as_chunks_mut::<LANES>().0;
-    convolve(isa, kernel, columns, source.as_flattened(), |offset| {
-        [y.saturating_sub(offset), (y + offset).min(octave.height - 1)].map(|y| y * vectors * LANES)
+    let Octave { width, height, stride, .. } = *octave;
+    convolve(isa, kernel, &mut line[MARGIN..][..stride], source, |offset| {
+        [y.saturating_sub(offset) * stride, (y + offset).min(height - 1) * stride]
     });
-    let (first, last) = (line[MARGIN], line[MARGIN + octave.width - 1]);
+    let (first, last) = (line[MARGIN], line[MARGIN + width - 1]);
     line[..MARGIN].fill(first);
-    line[MARGIN + octave.width..][..MARGIN].fill(last);
-    convolve(isa, kernel, row.as_chunks_mut::<LANES>().0, line, |offset| [MARGIN - offset, MARGIN + offset]);
+    line[MARGIN + width..][..MARGIN].fill(last);
+    convolve(isa, kernel, row, line, |offset| [MARGIN - offset, MARGIN + offset]);
 }
 
 /// Fills `target` with a weighted sum of runs of `source`; `starts` gives the two at each offset.
@@ -187,41 +200,44 @@ fn blur_row<I: Isa>(
 fn convolve<I: Isa>(
     isa: I,
     kernel: &[i16],
-    target: &mut [[i16; LANES]],
+    target: &mut [i16],
     source: &[i16],
     starts: impl Fn(usize) -> [usize; 2],
 ) {
-    const AT_ONCE: usize = 4;
-    let (groups, rest) = target.as_chunks_mut::<AT_ONCE>();
-    for (group, target) in groups.iter_mut().enumerate() {
-        convolve_vectors(isa, kernel, target, &source[group * AT_ONCE * LANES..], &starts);
-    }
-    for (vector, target) in (groups.len() * AT_ONCE..).zip(rest) {
-        convolve_vectors(isa, kernel, std::array::from_mut(target), &source[vector * LANES..], &starts);
+    // The sums must fit in the registers, which are many only where each holds a whole vector.
+    let is_wide = size_of::<I::i16s>() == size_of::<i16x32<I>>();
+    match target.len() / LANES {
+        8.. if is_wide => convolve_by::<I, 8>(isa, kernel, target, source, starts),
+        3.. => convolve_by::<I, 3>(isa, kernel, target, source, starts),
+        _ => convolve_by::<I, 1>(isa, kernel, target, source, starts),
     }
 }
 
+/// The same, `N` vectors at a time. The last of those may overlap the ones before.
 #[inline(always)]
-fn convolve_vectors<I: Isa, const N: usize>(
+fn convolve_by<I: Isa, const N: usize>(
     isa: I,
     kernel: &[i16],
-    target: &mut [[i16; LANES]; N],
+    target: &mut [i16],
     source: &[i16],
     starts: impl Fn(usize) -> [usize; 2],
 ) {
-    let run = |start: usize| source[start..][..N * LANES].as_chunks::<LANES>().0;
-    let mut sums = [i16x32::splat(isa, kernel[0]); N];
-    for (sum, centre) in sums.iter_mut().zip(run(starts(0)[0])) {
-        *sum = isa.mul_q15(i16x32::load_array_ref(isa, centre), *sum);
-    }
-    for (offset, &weight) in kernel.iter().enumerate().skip(1) {
-        let [before, after] = starts(offset);
-        for (sum, (before, after)) in sums.iter_mut().zip(run(before).iter().zip(run(after))) {
-            let both = i16x32::load_array_ref(isa, before) + i16x32::load_array_ref(isa, after);
-            *sum += isa.mul_q15(both, i16x32::splat(isa, weight));
+    let length = target.len();
+    for x in (0..length).step_by(N * LANES).map(|x| x.min(length - N * LANES)) {
+        let run = |start: usize| source[x + start..][..N * LANES].as_chunks::<LANES>().0;
+        let mut sums = [i16x32::splat(isa, kernel[0]); N];
+        for (sum, centre) in sums.iter_mut().zip(run(starts(0)[0])) {
+            *sum = isa.mul_q15(i16x32::load_array_ref(isa, centre), *sum);
         }
-    }
-    for (target, sum) in target.iter_mut().zip(&sums) {
-        sum.store_array(target);
+        for (offset, &weight) in (1..).zip(&kernel[1..]) {
+            let [before, after] = starts(offset);
+            for (sum, (before, after)) in sums.iter_mut().zip(run(before).iter().zip(run(after))) {
+                let both = i16x32::load_array_ref(isa, before) + i16x32::load_array_ref(isa, after);
+                *sum += isa.mul_q15(both, i16x32::splat(isa, weight));
+            }
+        }
+        for (target, sum) in target[x..][..N * LANES].as_chunks_mut().0.iter_mut().zip(&sums) {
+            sum.store_array(target);
+        }
     }
 }

@@ -4,7 +4,7 @@
 //! the whole stretch would also undo what tells one feature from another.
 
 use super::blob::{Blob, Shape};
-use super::patch::{Frames, Patch, gaussian_window};
+use super::patch::{Patch, frames, gaussian_window, runs_for};
 use super::pyramid::Pyramid;
 use crate::simd::{Isa, f32x16, prelude::*};
 
@@ -15,14 +15,13 @@ const STEP: f32 = 1.5;
 /// Gives each of up to 16 round blobs its shape.
 #[inline(always)]
 pub(super) fn adapt<I: Isa>(isa: I, pyramid: &Pyramid, blobs: &mut [Blob]) {
-    let frames = Frames::new(pyramid, blobs, -1.0);
     let window = gaussian_window::<SIDE>(2.4);
-    let mut patch = Patch::<I, { SIDE + 2 }>::new(isa, pyramid, &frames, STEP);
+    let mut patch = Patch::<I, SIDE, { runs_for(SIDE) }>::blank(isa);
+    patch.fill(isa, &frames(pyramid, blobs, -1.0), STEP);
     let [mut xx, mut xy, mut yy] = [f32x16::splat(isa, 0.0); 3];
-    for row_weight in window {
-        patch.advance();
+    for (row, row_weight) in window.iter().enumerate() {
         for (column, column_weight) in window.iter().enumerate() {
-            let ((dx, dy), weight) = (patch.slope(column), row_weight * column_weight);
+            let ((dx, dy), weight) = (patch.slope(row, column), row_weight * column_weight);
             (xx, xy, yy) = (xx + dx * dx * weight, xy + dx * dy * weight, yy + dy * dy * weight);
         }
     }
