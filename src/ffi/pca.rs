@@ -119,9 +119,8 @@ pub unsafe extern "C" fn hz_pca_apply(
 ) -> c_int {
     boundary(|| unsafe {
         let pca = hz_pca::open("pca", pca)?;
-        let values =
-            pca.apply(finite_rows(rows, count, pca.mean().len() as c_int)?.to_owned(), normalize != 0)?;
-        fill(array("projected", projected, values.len())?, values);
+        let values = pca.apply(finite_rows(rows, count, pca.mean().len() as c_int)?, normalize != 0)?;
+        fill(array("projected", projected, values.len())?, values.into_raw_vec_and_offset().0);
         Ok(())
     })
 }

@@ -1,7 +1,7 @@
 //! Principal components and whitening.
 
 use nalgebra::{DMatrix, SymmetricEigen};
-use ndarray::{Array1, Array2, ArrayView2, Axis, s};
+use ndarray::{Array1, Array2, ArrayBase, ArrayView2, ArrayViewMut2, Axis, Data, Ix2, s};
 
 use super::normalise;
 use crate::error::{Result, ensure};
@@ -14,6 +14,8 @@ const MAX_RANK: usize = 4096;
 const MAX_SPAN: usize = 512;
 /// Rows that are held as doubles at once.
 const BATCH: usize = 1024;
+/// Rows that are projected at once, whose centred copy stays in the cache.
+const PROJECTED_BATCH: usize = 256;
 
 /// How a [`Pca`] is fitted.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -141,8 +143,8 @@ impl Pca {
         )?;
         let rank = span.matrix.outer_iter().take_while(|row| row.iter().any(|&weight| weight != 0.0)).count();
         let span = Self { matrix: span.matrix.slice(s![..rank.max(1), ..]).to_owned(), mean: span.mean };
-        let _claim = memory::claim(count * (4 * inputs + 24 * span.matrix.nrows()), "the PCA")?;
-        let points = span.apply(rows.to_owned(), false)?.mapv(f64::from);
+        let _claim = memory::claim(count * 24 * span.matrix.nrows(), "the PCA")?;
+        let points = span.apply(rows, false)?.mapv(f64::from);
         let mut within = Array2::zeros((points.ncols(), points.ncols()));
         for batch in pairs.chunks(BATCH) {
             let side = |which: usize| {
@@ -210,7 +212,11 @@ impl Pca {
     }
 
     /// With `normalised`, rows are scaled to length 1 before and after, as DELF does.
-    pub fn apply(&self, mut rows: Array2<f32>, normalised: bool) -> Result<Array2<f32>> {
+    pub fn apply(
+        &self,
+        rows: ArrayBase<impl Data<Elem = f32>, Ix2>,
+        normalised: bool,
+    ) -> Result<Array2<f32>> {
         let given = rows.ncols();
         let inputs = self.mean.len();
         ensure!(
@@ -218,12 +224,18 @@ impl Pca {
             Incompatible,
             "the PCA takes {inputs} dimensions, and the descriptors have {given}"
         );
-        let scale = |rows: &mut Array2<f32>| rows.outer_iter_mut().filter(|_| normalised).for_each(normalise);
-        scale(&mut rows);
-        let _claim = memory::claim(4 * rows.nrows() * self.matrix.nrows(), "the projected rows")?;
+        let scale =
+            |mut rows: ArrayViewMut2<f32>| rows.outer_iter_mut().filter(|_| normalised).for_each(normalise);
+        let floats = rows.nrows() * self.matrix.nrows() + rows.nrows().min(PROJECTED_BATCH) * inputs;
+        let _claim = memory::claim(4 * floats, "the projected rows")?;
         let mut projected = Array2::zeros((rows.nrows(), self.matrix.nrows()));
-        ndarray::linalg::general_mat_mul(1.0, &(rows - &self.mean), &self.matrix.t(), 0.0, &mut projected);
-        scale(&mut projected);
+        let batches = rows.axis_chunks_iter(Axis(0), PROJECTED_BATCH);
+        for (batch, mut own) in batches.zip(projected.axis_chunks_iter_mut(Axis(0), PROJECTED_BATCH)) {
+            let mut batch = batch.to_owned();
+            scale(batch.view_mut());
+            ndarray::linalg::general_mat_mul(1.0, &(batch - &self.mean), &self.matrix.t(), 0.0, &mut own);
+            scale(own);
+        }
         Ok(projected)
     }
 
