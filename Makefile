@@ -139,7 +139,7 @@ lint: $(VENV)/ready
 bench: all $(VENV)/ready
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(IN_TREE) $(VENV)/bin/python benches/run.py "$(DATA)" $(PARTS)
 
-PARSERS ?= image features delf codebook gallery config head
+PARSERS ?= image features delf codebook gallery index config head
 SECONDS ?= 600
 HOST = $(shell rustc --print host-tuple)
 COVERAGE := -Cpasses=sancov-module $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)

@@ -1,6 +1,7 @@
 """Writes small valid files for each parser to start from:  seeds.py FOLDER HZ SCENES"""
 
 import io
+import shutil
 import sqlite3
 import subprocess
 import sys
@@ -67,6 +68,9 @@ def seeds(command: str, scenes: Path, scratch: Path) -> dict[str, list[bytes]]:
         )
         galleries += [summary + file for summary, file in rows] + [gallery.to_bytes()] * bool(codebook)
 
+    indexed = sqlite3.connect(shutil.copy(Path(__file__).parents[1] / "tests/fixtures/gallery.v3.hz", scratch))
+    index = indexed.execute("SELECT chunk, layout, removals FROM postings, layouts, removals").fetchone()
+
     floats[0].save(scratch / "a.delf")
     shapes = {"centre": (1, 1), "power": (1, 1), "branch0": (4, 4), "branch0.mean": (1, 6), "branch0.whitening": (6, 4)}
     shapes |= {
@@ -85,6 +89,7 @@ def seeds(command: str, scenes: Path, scratch: Path) -> dict[str, list[bytes]]:
         "image": images(pictures[0]),
         "codebook": codebooks,
         "gallery": galleries,
+        "index": [b"".join(index)],
         "config": [hz.Handle(text).config.encode() for text in ("", "profile = 'delg'", stages)] + [stages.encode()],
         "head": [
             save(tensors, {"hz-rerank head": HEAD.format(kind)}) for kind in ("gem", "delf", "cgd", "abe", "netvlad")

@@ -11,7 +11,7 @@ use crate::geometry::Outline;
 use crate::index::{Candidates, Query, Scorer, Scores};
 use crate::runtime::clock::Clock;
 use crate::runtime::memory;
-use crate::runtime::order::{falling, least};
+use crate::runtime::order::{falling, highest, least};
 use crate::runtime::workers::Workers;
 use crate::verify::{self, QueryVerifier, Verdict, Verifier};
 
@@ -53,17 +53,8 @@ impl Pipeline {
         eligible: &dyn Fn(usize) -> bool,
     ) -> Result<Vec<Hit>> {
         let mut search = Search::new(self, workers, query, gallery);
-        let mut scores =
-            workers.join(|| self.scoring_time.time(|| search.scores()), || search.verifier()).0?;
-        for rescorer in &self.rescorers {
-            let values =
-                self.scoring_time.time(|| rescorer.rescore(&mut search, &scores, gallery.keyed_memo()))?;
-            scores = scores.rescored(values);
-        }
-        self.verifying_time.time(|| {
-            let verdicts = search.verify_best(&scores, self.shortlist, eligible)?;
-            rank(&scores, verdicts, search.verifier(), top_k)
-        })
+        let scores = workers.join(|| self.scoring_time.time(|| search.scores()), || search.verifier()).0?;
+        search.ranking(&scores, top_k, eligible)
     }
 }
 
@@ -119,6 +110,25 @@ impl<'a> Search<'a> {
 
     pub fn verifier(&self) -> &dyn QueryVerifier {
         &**self.verifier.get_or_init(|| self.pipeline.verifier.prepare(&self.query.features))
+    }
+
+    /// The `top_k` best entries, once the rescorers have had the query's `scores` and the shortlist is verified.
+    pub fn ranking(
+        &mut self,
+        scores: &Scores,
+        top_k: usize,
+        eligible: &dyn Fn(usize) -> bool,
+    ) -> Result<Vec<Hit>> {
+        let (pipeline, gallery, mut scores) = (self.pipeline, self.gallery, Cow::Borrowed(scores));
+        for rescorer in &pipeline.rescorers {
+            let values =
+                pipeline.scoring_time.time(|| rescorer.rescore(self, &scores, gallery.keyed_memo()))?;
+            scores = Cow::Owned(scores.into_owned().rescored(values));
+        }
+        pipeline.verifying_time.time(|| {
+            let verdicts = self.verify_best(&scores, pipeline.shortlist, eligible)?;
+            rank(&scores, verdicts, self.verifier(), top_k)
+        })
     }
 
     /// Verifies the `length` best that are `eligible`, and more if the shortlist extends. `None` where `length` is 0.
@@ -182,7 +192,7 @@ pub(crate) fn rank(
     top_k: usize,
 ) -> Result<Vec<Hit>> {
     memory::check(
-        size_of::<u128>() * scores.values.len() + size_of::<Hit>() * top_k.min(scores.values.len()),
+        (2 * size_of::<u128>() + size_of::<Hit>()) * top_k.min(scores.values.len()),
         "the ranking",
     )?;
     let (verifies, orders_by_evidence) = (verdicts.is_some(), verifier.orders_by_evidence());
@@ -198,8 +208,10 @@ pub(crate) fn rank(
             | index as u128
     };
     let verdicts: HashMap<_, _> = verdicts.into_iter().flatten().collect();
-    let mut keys: Vec<_> = (0..scores.values.len()).map(|index| key(index, &Verdict::default())).collect();
-    verdicts.iter().for_each(|(&index, verdict)| keys[index] = key(index, verdict));
+    // Outside the shortlist, the similarity rises with the score.
+    let others = highest(&scores.values, top_k, |index| !verdicts.contains_key(&index));
+    let mut keys: Vec<_> = others.into_iter().map(|index| key(index, &Verdict::default())).collect();
+    keys.extend(verdicts.iter().map(|(&index, verdict)| key(index, verdict)));
     let hit = |&key: &u128| {
         let index = key as u64 as usize;
         let (verdict @ Verdict { inliers, outline, .. }, score) =

@@ -11,6 +11,9 @@ use hz_rerank::{Config, Engine, Entry, Features, Gallery, Item, Result};
 
 const SETTINGS: &str = "threads = 1\nextract = { max_features = 24, working_pixels = 4096 }";
 const SIDE: usize = 64;
+/// A gallery whose index is one segment of one chunk.
+const INDEXED: &[u8] = include_bytes!("../../tests/fixtures/gallery.v3.hz");
+const CHUNK_BYTES: usize = 4040;
 
 struct Bench {
     engine: Engine,
@@ -37,6 +40,10 @@ fn sealed(bytes: &[u8]) -> Vec<u8> {
         bytes[length - 8..].copy_from_slice(&checksum.to_le_bytes());
     }
     bytes
+}
+
+fn split_at_magic<'a>(bytes: &'a [u8], magic: &[u8]) -> (&'a [u8], &'a [u8]) {
+    bytes.split_at(bytes.windows(magic.len()).position(|own| own == magic).unwrap_or(bytes.len()))
 }
 
 impl Bench {
@@ -108,8 +115,7 @@ impl Bench {
 
     /// The bytes are a summary, and from its magic on, a features file.
     fn row(&self, bytes: &[u8]) -> Result<()> {
-        let (summary, features) =
-            bytes.split_at(bytes.windows(7).position(|magic| magic == b"\x89HZFEAT").unwrap_or(bytes.len()));
+        let (summary, features) = split_at_magic(bytes, b"\x89HZFEAT");
         let write = |database: rusqlite::Connection| {
             database.execute_batch(
                 "PRAGMA synchronous = OFF; BEGIN; DELETE FROM entries; DELETE FROM summaries; DELETE FROM features;
@@ -121,6 +127,27 @@ impl Bench {
         };
         rusqlite::Connection::open(&self.file).and_then(write).expect("the row can be written");
         self.gallery(&self.stored)
+    }
+
+    /// The bytes are a chunk, a layout and, from their magic on, removals. They take the place of a stored gallery's.
+    fn index(&self, bytes: &[u8]) -> Result<()> {
+        let (chunk, frames) = bytes.split_at(CHUNK_BYTES.min(bytes.len()));
+        let (layout, removals) = split_at_magic(frames, b"\x89HZREMO");
+        let path = self.file.with_extension("indexed");
+        std::fs::write(&path, INDEXED).expect("the gallery can be written");
+        let write = |database: rusqlite::Connection| {
+            let key: i64 = database.query_one("SELECT key FROM postings", [], |row| row.get(0))?;
+            let body = chunk.get(8..).unwrap_or_default();
+            let checksum = twox_hash::XxHash3_64::oneshot_with_seed(key as u64, body).to_le_bytes();
+            database.execute_batch("PRAGMA synchronous = OFF")?;
+            database.execute("UPDATE postings SET chunk = ?", [[&checksum, body].concat()])?;
+            database.execute("UPDATE layouts SET layout = ?", [sealed(layout)])?;
+            database.execute("UPDATE removals SET removals = ?", [sealed(removals)])
+        };
+        rusqlite::Connection::open(&path).and_then(write).expect("the rows can be written");
+        let gallery = Gallery::open(&path, Config::overrides_in("threads = 1")?, false)?;
+        _ = self.gallery(&gallery);
+        gallery.remove(&[b"2"]).and_then(|_| self.gallery(&gallery))
     }
 
     /// Only the header of a large image is read, since its pixels lead to nothing but slow runs.
@@ -177,6 +204,7 @@ pub fn feed(parser: &str, bytes: &[u8]) {
         }
         "gallery" if bytes.starts_with(b"\x89HZFLAT") => bench.export(bytes),
         "gallery" => bench.row(bytes),
+        "index" => bench.index(bytes),
         "image" => bench.encoded(bytes),
         "config" => bench.config(bytes),
         "head" => feed_head(bytes),

@@ -12,7 +12,7 @@ use crate::features::Features;
 #[cfg(feature = "store")]
 use crate::gallery::Sqlite;
 use crate::gallery::flat::{self, Export};
-use crate::gallery::{Item, Memory, Record, Setup, Snapshot, Store, View};
+use crate::gallery::{Item, Memory, Setup, Snapshot, Store, View};
 use crate::index::Query;
 use crate::pipeline::{Collection, Hit, Memo};
 use crate::runtime::files::OpenFile;
@@ -30,8 +30,8 @@ pub struct Found {
 
 impl Found {
     pub(super) fn new(view: &View, hit: Hit) -> Result<Self> {
-        let record = &view.snapshot.records[hit.index];
-        Ok(Self { item: record.item.clone(), hit, data: view.data(record)? })
+        let record = view.record(hit.index)?;
+        Ok(Self { item: record.item.clone(), hit, data: view.data(&record)? })
     }
 }
 
@@ -106,7 +106,7 @@ impl Gallery {
 
     #[cfg(feature = "store")]
     fn open_database(path: &Path, keys: Overrides, create: bool) -> Result<Self> {
-        let mut opened = Sqlite::open(path);
+        let mut opened = Sqlite::setup_of(path);
         let mut creator = None;
         // Asked after that first look, since a kill while the file was made leaves pages for it to roll back.
         if create && opened.is_err() {
@@ -116,14 +116,15 @@ impl Gallery {
                 Sqlite::create(path, &setup, engine.config.extract.max_features <= 400)?;
                 creator = Some((setup, engine));
             }
-            opened = Sqlite::open(path);
+            opened = Sqlite::setup_of(path);
         }
-        let (store, setup) = opened?;
+        let (setup, tick) = opened?;
         // Another process may have been the first to create the file.
         let engine = match creator {
             Some((ours, engine)) if ours == setup => engine,
             _ => setup::engine_under(&setup, keys)?,
         };
+        let store = Sqlite::new(path, (setup.clone(), tick), engine.words(), engine.pipeline.scorer.clone())?;
         Ok(Self::of(setup, engine.into(), store))
     }
 
@@ -159,7 +160,7 @@ impl Gallery {
     }
 
     fn view(&self) -> Result<View<'_>> {
-        self.stored(|store| store.view(self.engine.words())).map_err(crate::Error::general)
+        self.stored(Store::view).map_err(crate::Error::general)
     }
 
     /// Runs a job on the gallery as it is now, and once more if a writer pulled that from under it.
@@ -186,7 +187,7 @@ impl Gallery {
     /// For each query, the best `top_k` entries, as [`Engine::rerank`] ranks them. Each query sees the
     /// gallery as it is when its turn comes.
     pub fn search(&self, queries: &[Entry], top_k: usize) -> Result<Vec<Vec<Found>>> {
-        self.search_where(queries, top_k, |_| true)
+        self.search_where(queries, top_k, None)
     }
 
     /// The same, but only entries that are `eligible` are shortlisted. The others keep a place by their scores.
@@ -196,22 +197,23 @@ impl Gallery {
         top_k: usize,
         eligible: &(dyn Fn(&Item) -> bool + Sync),
     ) -> Result<Vec<Vec<Found>>> {
-        self.search_where(queries, top_k, |record| eligible(&record.item))
+        self.search_where(queries, top_k, Some(eligible))
     }
 
     fn search_where(
         &self,
         queries: &[Entry],
         top_k: usize,
-        eligible: impl Fn(&Record) -> bool + Sync,
+        eligible: Option<&(dyn Fn(&Item) -> bool + Sync)>,
     ) -> Result<Vec<Vec<Found>>> {
         let engine = &*self.engine;
         // The last connection to close tidies the file, which should not happen between the queries of a batch.
         let _open = (queries.len() > 1).then(|| self.view()).transpose()?;
         let search = |workers, query: &Query| {
             self.with_collection(|collection, view| {
+                let records = if eligible.is_some() { view.records()? } else { Vec::new() };
                 let hits = engine.pipeline.search(workers, query, collection, top_k, &|index| {
-                    eligible(&view.snapshot.records[index])
+                    eligible.is_none_or(|eligible| eligible(&records[index].item))
                 })?;
                 let _claim = super::ranking::claim_results(1, hits.len())?;
                 hits.into_iter().map(|hit| Found::new(view, hit)).collect()
@@ -225,22 +227,16 @@ impl Gallery {
     /// Runs a job on the entries as they are now.
     pub(super) fn with_collection<T>(&self, job: impl Fn(Collection, &View) -> Result<T>) -> Result<T> {
         self.with_view(|view| {
-            let records = &view.snapshot.records;
-            let features = |index: usize| {
-                view.features(&records[index]).map_err(|error| error.about(&self.name).general())
-            };
-            job(Collection { candidates: &*view.snapshot, features: &features, memo: &self.memo }, view)
+            let features =
+                |index: usize| view.features(index).map_err(|error| error.about(&self.name).general());
+            job(Collection { candidates: view, features: &features, memo: &self.memo }, view)
         })
     }
 
     /// The features of the entry with an id.
     pub fn features(&self, id: &[u8]) -> Result<Arc<Features>> {
-        self.with_view(|view| {
-            let record = view.snapshot.records.iter().find(|record| record.item.id == id);
-            let missing =
-                || error!(Argument, "{} is not in {}", Item { id: id.into(), label: None }, self.name);
-            view.features(record.ok_or_else(missing)?)
-        })
+        let missing = || error!(Argument, "{} is not in {}", Item { id: id.into(), label: None }, self.name);
+        self.stored(|store| store.features(id))?.ok_or_else(missing)
     }
 
     /// Rewrites a gallery file without the space that removed entries left in it.
@@ -251,7 +247,7 @@ impl Gallery {
     /// Writes the flat image to what `sink` gives for its length, if that gives anything.
     pub fn export_to<W: Write>(&self, sink: impl Fn(u64) -> Result<Option<W>>) -> Result<u64> {
         self.with_view(|view| {
-            let export = Export::new(&self.setup, self.engine.words(), view)?;
+            let export = Export::new(&self.setup, view)?;
             sink(export.length())?.map_or(Ok(()), |mut out| export.write(&mut out, drop))?;
             Ok(export.length())
         })
@@ -261,9 +257,9 @@ impl Gallery {
     pub fn export(&self, path: &Path, progress: impl Fn(u64, u64)) -> Result<Exported> {
         self.with_view(|view| {
             let file = NewFile::new(path, FileKind::Export)?;
-            let export = Export::new(&self.setup, self.engine.words(), view)?;
+            let export = Export::new(&self.setup, view)?;
             file.commit_with(|out| export.write(out, |done| progress(done, export.length())))?;
-            Ok(Exported { entries: view.snapshot.records.len(), bytes: export.length() })
+            Ok(Exported { entries: export.records.len(), bytes: export.length() })
         })
     }
 }

@@ -107,7 +107,8 @@ impl Gallery {
         let shortlist =
             config.shortlist.div_ceil(if config.extend_shortlist { PAIRS_SHORTLIST_DIVISOR } else { 1 });
         self.with_collection(|gallery, view| {
-            let items: Vec<_> = view.snapshot.records.iter().map(|record| record.item.clone()).collect();
+            view.keep_postings();
+            let items: Vec<_> = view.records()?.iter().map(|record| record.item.clone()).collect();
             let (pipeline, encoder) = match with_mirrored && !items.is_empty() {
                 true => engine.pipeline_of_derived(&*(gallery.features)(0)?),
                 false => (&engine.pipeline, &*engine.encoder),

@@ -1,6 +1,7 @@
 //! An engine's ways to rank a gallery and to verify a pair.
 
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::batch::each;
@@ -47,19 +48,30 @@ impl Engine {
             let all = placed("gallery", gallery).chain(placed("query", queries));
             with_readable(workers, &resolver, all, |cached| {
                 let _claim = claim_results(queries.len(), top_k.min(gallery.len()))?;
-                let features_of = |workers, index: usize, entry: &Entry| {
-                    let features =
-                        cached[index].clone().map_or_else(|| resolver.gallery(workers, entry), Ok)?;
-                    self.pipeline.scorer.prepare_entry(workers, &features);
-                    Ok(features)
+                let listed = |workers, index: usize, entry: &Entry| {
+                    let listed =
+                        cached[index].clone().map_or_else(|| resolver.listed(workers, entry, true), Ok)?;
+                    listed.whole().inspect(|features| self.pipeline.scorer.prepare_entry(workers, features));
+                    Ok(listed)
                 };
                 // The first query is extracted while the gallery is prepared, since each starts on one thread.
                 let (scan, first_query) = workers.join(
-                    || each(workers, "gallery", gallery, features_of).map(|all| Scan::new(self.words(), all)),
+                    || each(workers, "gallery", gallery, listed).map(|all| Scan::new(self.words(), all)),
                     || resolver.query(workers, first_query),
                 );
                 let scan = scan?;
-                let features = |index: usize| Ok(scan.gallery[index].clone());
+                // An entry of which the cache has only a brief is extracted once it is shortlisted.
+                let extracted = vec![OnceLock::new(); gallery.len()];
+                let features = |index: usize| {
+                    if let Some(features) = scan.gallery[index].whole().or(extracted[index].get()) {
+                        return Ok(features.clone());
+                    }
+                    let placed = Placed { array: "gallery", index, entry: &gallery[index] };
+                    let features = resolver
+                        .gallery(Workers::INLINE, placed.entry)
+                        .map_err(|error| placed.blame(error))?;
+                    Ok(extracted[index].get_or_init(|| features).clone())
+                };
                 let collection = Collection { candidates: &scan, features: &features, memo: &self.memo };
                 let search = |workers, query: &Query| {
                     self.pipeline.search(workers, query, collection, top_k, &|_| true)
@@ -122,7 +134,8 @@ impl Engine {
                 let cached: HashMap<_, _> = indices.zip(cached).collect();
                 let verdicts = workers.try_map(chosen.as_deref().unwrap_or_default(), |&index| {
                     let features = cached[&index]
-                        .clone()
+                        .as_ref()
+                        .and_then(|listed| listed.whole().cloned())
                         .map_or_else(|| resolver.gallery(Workers::INLINE, &entries[&index]), Ok);
                     features
                         .and_then(|features| verifier.verdict(&features))

@@ -1,14 +1,12 @@
 //! Finding the bad files of a call before its work begins, and naming all of them at once.
 
-use std::sync::Arc;
-
 use super::batch::each;
 use super::headers::{Scrutiny, check_content, check_header, check_start, may_be_truncated};
 use super::kinds::is_delf;
 use super::resolve::Resolver;
 use super::{Engine, Entry, delf};
 use crate::error::{Error, ErrorKind, Result};
-use crate::features::Features;
+use crate::features::{Features, Listed};
 use crate::image::{Image, Source};
 use crate::runtime::files::OpenFile;
 use crate::runtime::workers::Workers;
@@ -34,8 +32,8 @@ impl Placed<'_> {
     }
 }
 
-/// For each entry, its features if the cache has them.
-pub(super) type Cached = Vec<Option<Arc<Features>>>;
+/// For each entry, what the cache has of it.
+pub(super) type Cached = Vec<Option<Listed>>;
 
 impl Engine {
     /// An error that names every entry that cannot be read, as an element of the array that is named with it.
@@ -111,7 +109,7 @@ fn check(workers: Workers, resolver: &Resolver, entries: &[Placed], scrutiny: Sc
     }
 }
 
-fn examine(resolver: &Resolver, entry: &Entry, scrutiny: Scrutiny) -> Result<Option<Arc<Features>>> {
+fn examine(resolver: &Resolver, entry: &Entry, scrutiny: Scrutiny) -> Result<Option<Listed>> {
     match entry {
         Entry::Path(path) if is_delf(path) && scrutiny == Scrutiny::Header => _ = OpenFile::new(path)?,
         Entry::Path(path) if is_delf(path) => {
@@ -120,8 +118,8 @@ fn examine(resolver: &Resolver, entry: &Entry, scrutiny: Scrutiny) -> Result<Opt
         }
         Entry::Path(path) => {
             let file = OpenFile::new(path)?;
-            if let Some(features) = resolver.cached(&file) {
-                return Ok(Some(features));
+            if let Some(listed) = resolver.cached(&file) {
+                return Ok(Some(listed));
             }
             check_header(&file)?;
             if scrutiny == Scrutiny::Content || scrutiny == Scrutiny::Ending && may_be_truncated(&file)? {

@@ -10,15 +10,15 @@ use super::headers::check_header;
 use super::kinds::is_delf;
 use super::{Engine, Entry, Profile, delf};
 use crate::error::{Result, ensure};
-use crate::features::Features;
+use crate::features::{Features, Listed, Signer};
 use crate::gallery::Provenance;
 use crate::image::{Camera, Detail, Foreground, Image, Role, Source};
 use crate::index::Query;
 use crate::runtime::files::{OpenFile, Stamp};
 use crate::runtime::workers::Workers;
 
-/// Features, and their origin if the cache has something to learn from it.
-type Resolved = (Arc<Features>, Option<Origin>);
+/// An entry, and its origin if the cache has something to learn from it.
+type Resolved = (Listed, Option<Origin>);
 
 /// One call's way to features. When it is dropped, even by a failing call, the cache is offered the
 /// gallery entries that it extracted.
@@ -26,7 +26,7 @@ pub(super) struct Resolver<'a> {
     engine: &'a Engine,
     cache: Visit<'a>,
     camera: Option<Arc<Camera>>,
-    offers: Mutex<Vec<(Origin, Arc<Features>)>>,
+    offers: Mutex<Vec<(Origin, Listed)>>,
 }
 
 impl<'a> Resolver<'a> {
@@ -36,7 +36,7 @@ impl<'a> Resolver<'a> {
 
     /// Features that are not worth keeping: most queries come once.
     pub fn features(&self, workers: Workers, entry: &Entry, role: Role) -> Result<Arc<Features>> {
-        Ok(self.resolve(workers, entry, role)?.0)
+        self.resolve(workers, entry, role, false).map(|(listed, _)| whole(listed))
     }
 
     /// An entry as the pipeline takes a query.
@@ -64,8 +64,8 @@ impl<'a> Resolver<'a> {
             .filter(|image| !matches!(image.source, Source::Encoded(bytes) if Features::is_file(bytes))))
     }
 
-    /// The features of a gallery file that the cache knows by its stamp.
-    pub fn cached(&self, file: &OpenFile) -> Option<Arc<Features>> {
+    /// What the cache has of a gallery file that it knows by its stamp.
+    pub fn cached(&self, file: &OpenFile) -> Option<Listed> {
         self.cache.by_stamp(&self.stamp(file, Role::Gallery)?)
     }
 
@@ -84,12 +84,18 @@ impl<'a> Resolver<'a> {
         file.stamp().map(|stamp| stamp.map(|part| part ^ self.salt(role)))
     }
 
+    /// A gallery entry's features, which are worth keeping.
     pub fn gallery(&self, workers: Workers, entry: &Entry) -> Result<Arc<Features>> {
-        let (features, origin) = self.resolve(workers, entry, Role::Gallery)?;
+        self.listed(workers, entry, false).map(whole)
+    }
+
+    /// The same or, where that is all that the cache has and it `may_be_brief`, what the shortlist needs.
+    pub fn listed(&self, workers: Workers, entry: &Entry, may_be_brief: bool) -> Result<Listed> {
+        let (listed, origin) = self.resolve(workers, entry, Role::Gallery, may_be_brief)?;
         if let Some(origin) = origin {
-            self.offers.lock().unwrap_or_else(PoisonError::into_inner).push((origin, features.clone()));
+            self.offers.lock().unwrap_or_else(PoisonError::into_inner).push((origin, listed.clone()));
         }
-        Ok(features)
+        Ok(listed)
     }
 
     /// `None` if the entry is the one that is `known`, which for a file its stamp may tell without reading it.
@@ -114,12 +120,14 @@ impl<'a> Resolver<'a> {
         })
     }
 
-    fn resolve(&self, workers: Workers, entry: &Entry, role: Role) -> Result<Resolved> {
-        let by_stamp = |stamp: &Stamp| self.cache.by_stamp(stamp).map(|features| (features, None));
+    fn resolve(&self, workers: Workers, entry: &Entry, role: Role, may_be_brief: bool) -> Result<Resolved> {
+        let is_enough = |listed: &Listed| may_be_brief || listed.whole().is_some();
+        let by_stamp =
+            |stamp: &Stamp| self.cache.by_stamp(stamp).filter(is_enough).map(|listed| (listed, None));
         self.visit(workers, entry, role, by_stamp, |origin, make| {
-            match origin.and_then(|origin| self.cache.by_hash(origin.hash)) {
-                Some(features) => Ok((features, origin.filter(|origin| origin.stamp.is_some()))),
-                None => Ok((make()?, origin)),
+            match origin.and_then(|origin| self.cache.by_hash(origin.hash)).filter(is_enough) {
+                Some(listed) => Ok((listed, origin.filter(|origin| origin.stamp.is_some()))),
+                None => Ok((Listed::Whole(make()?), origin)),
             }
         })
     }
@@ -176,10 +184,12 @@ impl<'a> Resolver<'a> {
             _ => {
                 let features =
                     self.engine.extractor.extract(workers, image, self.foreground(image, role)?.as_ref())?;
-                if role == Role::Gallery {
-                    self.engine.pipeline.scorer.prepare_entry(workers, &features);
-                }
-                Ok(features)
+                let scorer = self.engine.pipeline.scorer.clone();
+                let sign = move |features: &Features| scorer.prepare_entry(Workers::INLINE, features);
+                Ok(Features {
+                    signer: Signer((role == Role::Gallery).then(|| Arc::new(sign) as _)),
+                    ..features
+                })
             }
         }
     }
@@ -192,6 +202,17 @@ impl<'a> Resolver<'a> {
 
 impl Drop for Resolver<'_> {
     fn drop(&mut self) {
-        self.cache.offer(std::mem::take(self.offers.get_mut().unwrap_or_else(PoisonError::into_inner)));
+        let brief = |listed: &Listed| {
+            listed
+                .whole()
+                .inspect(|features| self.engine.pipeline.scorer.prepare_entry(Workers::INLINE, features));
+            listed.brief()
+        };
+        self.cache
+            .offer(std::mem::take(self.offers.get_mut().unwrap_or_else(PoisonError::into_inner)), &brief);
     }
+}
+
+fn whole(listed: Listed) -> Arc<Features> {
+    listed.whole().expect("no brief was asked for").clone()
 }

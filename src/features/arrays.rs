@@ -140,6 +140,7 @@ impl Features {
             picture: None,
             is_upright: false,
             tokens: None,
+            signer: Default::default(),
         };
         features.check_keypoints()?;
         Ok(features)

@@ -29,7 +29,7 @@ impl Features {
 
     /// The bytes of a features file.
     pub fn to_bytes(&self) -> Vec<u8> {
-        self.write(self.signature().unwrap_or(&Signature::default()), &self.global)
+        self.write(self.signed().unwrap_or(&Signature::default()), &self.global)
     }
 
     /// The file without the signature and the global descriptor, which a gallery keeps in its index.
@@ -160,6 +160,7 @@ impl Features {
             picture,
             is_upright,
             tokens,
+            signer: Default::default(),
         };
         features.check_keypoints().map_err(|cause| file.corrupt(cause))?;
         Ok(features)

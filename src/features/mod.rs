@@ -1,6 +1,7 @@
 //! An image's local features, with what the shortlist needs, and their file formats.
 
 mod arrays;
+mod brief;
 pub(crate) mod container;
 mod delf;
 mod derived;
@@ -11,9 +12,10 @@ mod packed;
 mod tokens;
 
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 pub use arrays::{Arrays, Descriptors};
+pub(crate) use brief::Listed;
 pub(crate) use delf::read_datum;
 pub(crate) use derived::mirror_code;
 pub(crate) use floats::{Floats, check_finite};
@@ -102,6 +104,24 @@ pub struct Features {
     pub(crate) is_upright: bool,
     /// Only built-in features have them.
     pub(crate) tokens: Option<Tokens>,
+    pub(crate) signer: Signer,
+}
+
+/// Gives features their signature once they are saved. A query needs none, and a gallery's scorer signs its entries itself.
+#[derive(Clone, Default)]
+pub(crate) struct Signer(pub Option<Arc<SignFn>>);
+type SignFn = dyn Fn(&Features) + Send + Sync;
+
+impl std::fmt::Debug for Signer {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("Signer")
+    }
+}
+
+impl PartialEq for Signer {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -134,6 +154,7 @@ impl Features {
             picture: None,
             is_upright: false,
             tokens: None,
+            signer: Signer::default(),
         }
     }
 
@@ -169,7 +190,7 @@ impl Features {
 
     /// What a gallery's shortlist reads of them.
     pub fn shortlist_bytes(&self) -> usize {
-        6 * self.signature().map_or(0, |signature| signature.words.len())
+        6 * self.signed().map_or(0, |signature| signature.words.len())
             + if self.code().is_empty() { size_of_val(&*self.global) } else { self.code().len() }
     }
 
@@ -232,6 +253,12 @@ impl Features {
             + self.code().len()
             + self.tokens.as_ref().map_or(0, Tokens::bytes)
             + self.picture_planes().map(<[u8]>::len).sum::<usize>()
+    }
+
+    /// The signature, which is worked out now if their signer has yet to do that.
+    fn signed(&self) -> Option<&Signature> {
+        self.signer.0.iter().for_each(|sign| sign(self));
+        self.signature()
     }
 
     /// If it has been worked out.

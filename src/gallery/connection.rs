@@ -9,8 +9,8 @@
 
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
@@ -22,7 +22,8 @@ use crate::runtime::process::PerProcess;
 
 /// "HZGA", as SQLite's application id.
 pub(super) const APPLICATION: i32 = 0x485A_4741;
-pub(super) const VERSION: i32 = 2;
+/// The newest version of the file's tables.
+const VERSION: i32 = 3;
 /// How long a call waits for another writer.
 const PATIENCE: Duration = Duration::from_secs(60);
 /// A log that another user is just making or recovering cannot be used for a moment, so opening is tried again.
@@ -61,6 +62,15 @@ pub(super) struct Connection {
     /// The gallery's path, if its file is read alone.
     alone: Option<PathBuf>,
     _counted: Counted,
+}
+
+/// A connection that the threads of one search take turns with.
+pub(super) struct Guarded(pub Mutex<Connection>);
+
+impl Guarded {
+    pub fn lock(&self) -> MutexGuard<'_, Connection> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 /// Whether a file is an SQLite database, be it a gallery or not, and whole or not.

@@ -23,16 +23,16 @@ pub(crate) fn is_file(bytes: &[u8]) -> bool {
 /// An image that is laid out, and is written without holding more than one entry's features.
 pub(crate) struct Export<'a> {
     view: &'a View<'a>,
+    pub records: Vec<Arc<Record>>,
     /// All that comes before the features.
     head: Vec<Bytes>,
     body_length: u64,
 }
 
 impl<'a> Export<'a> {
-    pub fn new(setup: &Setup, words: usize, view: &'a View) -> Result<Self> {
-        let tables = view
-            .snapshot
-            .records
+    pub fn new(setup: &Setup, view: &'a View) -> Result<Self> {
+        let (records, segments) = (view.records()?, view.segments()?);
+        let tables = records
             .iter()
             .map(|record| 256 + record.item.id.len() + 4 * record.global.len() + record.code.len());
         let _claim = crate::runtime::memory::claim(2 * tables.sum::<usize>(), "the export")?;
@@ -40,14 +40,14 @@ impl<'a> Export<'a> {
         [setup.settings.as_bytes(), &setup.files.codebook, &setup.files.attention]
             .into_iter()
             .for_each(|part| first.text(part));
-        first.count(words);
-        first.count(view.snapshot.segments.len());
-        let lengths: Vec<_> = view.snapshot.records.iter().map(|record| record.length()).collect();
+        first.count(view.snapshot.words());
+        first.count(segments.len());
+        let lengths: Vec<_> = records.iter().map(|record| record.length()).collect();
         let features_length: u64 = lengths.iter().map(|&length| length as u64).sum();
         first.one(features_length);
         let mut head = vec![Bytes::from(first.into_bytes())];
         let mut lengths = lengths.into_iter();
-        for Segment { records, starts, signs, slots } in view.snapshot.segments.iter().map(Arc::as_ref) {
+        for Segment { records, starts, signs, slots } in segments.iter().map(Arc::as_ref) {
             let mut table = Writer::default();
             table.count(records.len());
             for (record, length) in records.iter().zip(&mut lengths) {
@@ -67,7 +67,7 @@ impl<'a> Export<'a> {
             head.extend([table.into_bytes().into(), signs.clone(), slots.clone(), starts.clone()]);
         }
         let body_length = features_length + head.iter().map(|part| part.len() as u64).sum::<u64>();
-        Ok(Self { view, body_length, head })
+        Ok(Self { view, records, body_length, head })
     }
 
     pub fn length(&self) -> u64 {
@@ -76,9 +76,11 @@ impl<'a> Export<'a> {
 
     /// `progress` is told how many bytes are done.
     pub fn write(&self, out: &mut dyn Write, progress: impl Fn(u64)) -> Result<()> {
-        let files = self.view.snapshot.records.iter().map(|record| {
+        let files = self.records.iter().map(|record| {
             // A damaged row must not get a fresh checksum around it.
-            let file = self.view.file(record).and_then(|file| Features::check_frame(&file).map(|()| file));
+            let file = record
+                .file(|key| self.view.row(key))
+                .and_then(|file| Features::check_frame(&file).map(|()| file));
             file.map_err(|error| error.about(&record.item))
         });
         FILE.stream(out, self.body_length, self.head.iter().cloned().map(Ok).chain(files), progress)

@@ -5,7 +5,7 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use super::{Addition, Item, Known, Provenance, Record, Snapshot, Store, View, check_additions, taken};
 use crate::error::{Result, error};
-use crate::features::Kind;
+use crate::features::{Features, Kind};
 use crate::runtime::memory;
 use crate::runtime::process::PerProcess;
 
@@ -133,7 +133,18 @@ impl Store for Memory {
         Ok(ids.iter().map(|&id| state.entries.get(id).map(|entry| entry.known.clone())).collect())
     }
 
-    fn view(&self, words: usize) -> Result<View<'_>> {
+    fn features(&self, id: &[u8]) -> Result<Option<Arc<Features>>> {
+        let state = self.read()?;
+        let Some(Entry { key, .. }) = state.entries.get(id) else { return Ok(None) };
+        if let Some(addition) = state.added.get(key) {
+            return Ok(Some(addition.features.clone()));
+        }
+        let records = &state.snapshot.records;
+        let record = &records[records.partition_point(|record| record.key < *key)];
+        record.features(|_| unreachable!("no record in memory has a row")).map(Some)
+    }
+
+    fn view(&self) -> Result<View<'_>> {
         let current =
             Some(self.read()?).filter(|state| state.is_current()).map(|state| state.snapshot.clone());
         if let Some(snapshot) = current {
@@ -145,7 +156,7 @@ impl Store for Memory {
                 Ok((Record::new(key, new), new.features.signature().cloned().unwrap_or_default()))
             };
             let kept = |record: &Record| !state.removed.contains(&record.key);
-            state.snapshot = state.snapshot.updated(words, kept, state.added.iter().map(entry))?.into();
+            state.snapshot = state.snapshot.updated(kept, state.added.iter().map(entry))?.into();
             (state.added, state.removed) = Default::default();
         }
         Ok(View { snapshot: state.snapshot.clone(), rows: None })

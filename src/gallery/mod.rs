@@ -1,7 +1,8 @@
 //! A gallery that is kept: in memory, in an SQLite file, or as a flat image that is searched in place.
 //!
-//! A store holds the entries. A search works on a [`Snapshot`] of them, which never changes, and which the
-//! store brings up to date only when a search asks.
+//! A store holds the entries. A search works on a [`View`] of them, which never changes. It is a [`Snapshot`] in memory, which the store
+//! brings up to date only when a search asks. In a large file that has only the newest entries, and the others are in an index that is
+//! searched where it lies.
 
 #[cfg(feature = "store")]
 mod connection;
@@ -9,18 +10,23 @@ pub(crate) mod flat;
 #[cfg(feature = "store")]
 mod home;
 #[cfg(feature = "store")]
+mod index;
+#[cfg(feature = "store")]
 #[allow(unsafe_code)]
 mod lock;
 #[cfg(feature = "store")]
 mod log;
 mod memory;
 mod record;
+#[cfg(feature = "store")]
+mod rows;
 mod segment;
 mod snapshot;
 #[cfg(feature = "store")]
 mod sqlite;
 #[cfg(feature = "store")]
 mod tables;
+mod view;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -31,6 +37,7 @@ pub(crate) use memory::Memory;
 pub(crate) use record::{Addition, Provenance, Record};
 pub use record::{Item, MAX_DATA_BYTES, MAX_TEXT_BYTES};
 pub(crate) use snapshot::Snapshot;
+pub(crate) use view::View;
 #[cfg(feature = "store")]
 pub(crate) use {connection::is_database, sqlite::Sqlite};
 
@@ -72,8 +79,10 @@ pub(crate) trait Store: Send + Sync {
     /// In the order of their enrolment.
     fn items(&self) -> Result<Vec<Arc<Item>>>;
     fn look_up(&self, ids: &[&[u8]]) -> Result<Vec<Option<Known>>>;
-    /// The entries as they are now, under a vocabulary of so many words.
-    fn view(&self, words: usize) -> Result<View<'_>>;
+    /// `None` if the id is not there.
+    fn features(&self, id: &[u8]) -> Result<Option<Arc<Features>>>;
+    /// The entries as they are now.
+    fn view(&self) -> Result<View<'_>>;
     /// Notes the folder of the gallery's file, so that ids which are paths can move with it.
     fn anchor(&self, _: SourceTest) -> Result<()> {
         Ok(())
@@ -81,63 +90,6 @@ pub(crate) trait Store: Send + Sync {
     /// Gives back the space of removed entries.
     fn vacuum(&self) -> Result<()> {
         Ok(())
-    }
-}
-
-/// The features files that a database holds.
-trait Rows: Send + Sync {
-    /// The file of the entry with a key.
-    fn file(&self, key: i64) -> Result<Vec<u8>>;
-    /// The hash of the source of each entry, in the order of their keys.
-    fn hashes(&self) -> Result<Vec<u128>>;
-    /// The caller's bytes of an entry.
-    fn data(&self, key: i64) -> Result<Bytes>;
-    /// Whether a writer may have changed what is read.
-    fn is_outdated(&self) -> bool;
-}
-
-/// A gallery at one moment, whatever happens to it afterwards.
-pub(crate) struct View<'a> {
-    pub snapshot: Arc<Snapshot>,
-    rows: Option<Box<dyn Rows + 'a>>,
-}
-
-impl View<'_> {
-    /// Whether an error may be a writer's doing, so that a newer view is worth a try while this one is kept.
-    pub fn is_outdated(&self) -> bool {
-        self.rows.as_ref().is_some_and(|rows| rows.is_outdated())
-    }
-
-    /// An entry's local features. Built-in ones may lack their signature.
-    pub fn features(&self, record: &Record) -> Result<Arc<Features>> {
-        match &record.body {
-            record::Body::Held(features) => Ok(features.clone()),
-            _ => Features::from_bytes(&self.file(record)?)
-                .map(|local| Features { global: record.global.clone(), ..local }.into()),
-        }
-        .map_err(|error| error.about(&record.item))
-    }
-
-    /// The caller's bytes that are kept with an entry.
-    pub fn data(&self, record: &Record) -> Result<Bytes> {
-        self.rows.as_ref().map_or_else(|| Ok(record.data.clone()), |rows| rows.data(record.key))
-    }
-
-    /// For each entry, the hash of its source; 0 where that is unknown.
-    pub fn hashes(&self) -> Result<Vec<u128>> {
-        let held = || Ok(self.snapshot.records.iter().map(|record| record.hash).collect());
-        self.rows.as_ref().map_or_else(held, |rows| rows.hashes())
-    }
-
-    /// Those features as a file, without what the record and the postings hold.
-    fn file(&self, record: &Record) -> Result<Bytes> {
-        match (&record.body, &self.rows) {
-            (record::Body::Held(features), _) => Ok(features.to_local_bytes().into()),
-            (record::Body::File(bytes), _) => Ok(bytes.clone()),
-            (record::Body::Row { .. }, rows) => {
-                rows.as_ref().expect("rows come from a database").file(record.key).map(Into::into)
-            }
-        }
     }
 }
 

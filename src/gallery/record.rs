@@ -75,7 +75,7 @@ pub(super) enum Body {
     },
 }
 
-/// What stays in memory of an entry, beside its postings.
+/// What a search needs of an entry, beside its postings and its features.
 pub(crate) struct Record {
     /// Rises with the order of enrolment, and is never used again.
     pub(super) key: i64,
@@ -105,6 +105,24 @@ impl Record {
             body: Body::Held(features.clone()),
             data: data.clone().unwrap_or_default(),
             hash: provenance.content,
+        }
+    }
+
+    /// Its local features. `row` reads the file of a key from the database.
+    pub(super) fn features(&self, row: impl FnOnce(i64) -> Result<Vec<u8>>) -> Result<Arc<Features>> {
+        if let Body::Held(features) = &self.body {
+            return Ok(features.clone());
+        }
+        let local = self.file(row).and_then(|file| Features::from_bytes(&file));
+        Ok(Features { global: self.global.clone(), ..local.map_err(|error| error.about(&self.item))? }.into())
+    }
+
+    /// Those features as a file, without what the record and the postings hold.
+    pub(super) fn file(&self, row: impl FnOnce(i64) -> Result<Vec<u8>>) -> Result<Bytes> {
+        match &self.body {
+            Body::Held(features) => Ok(features.to_local_bytes().into()),
+            Body::File(bytes) => Ok(bytes.clone()),
+            Body::Row { .. } => row(self.key).map(Into::into),
         }
     }
 

@@ -8,6 +8,7 @@ use super::Record;
 use crate::error::Result;
 use crate::features::Signature;
 use crate::index::asmk::{ORIENTATION_BINS, Probe};
+use crate::index::sums::{Slot, Sums};
 use crate::runtime::memory;
 use crate::simd::{Cpu, dispatch};
 
@@ -16,8 +17,6 @@ use crate::simd::{Cpu, dispatch};
 pub(super) const MAX_ENTRIES: usize = (1 << 16) / ORIENTATION_BINS;
 /// Words whose lists are filled together, and so stay in the cache meanwhile.
 const WORDS_AT_ONCE: usize = 1024;
-/// Postings whose terms are worked out side by side.
-const LANES: usize = 32;
 /// What a lack of memory is reported of.
 pub(super) const INDEX: &str = "the gallery's index";
 
@@ -29,7 +28,7 @@ pub(super) struct Segment {
     pub starts: Bytes,
     /// For each posting, a u32.
     pub signs: Bytes,
-    /// For each posting, a u16: the entry's place in the segment times [`ORIENTATION_BINS`], plus the word's orientation bin.
+    /// For each posting, its [`Slot`] as a u16.
     pub slots: Bytes,
 }
 
@@ -54,7 +53,7 @@ impl Segment {
                     let end = &mut ends[usize::from(word)];
                     let orientation_bin = usize::from(signature.orientation_bins[*next]);
                     signs[*end as usize] = signature.signs[*next].to_le_bytes();
-                    slots[*end as usize] = slot(place, orientation_bin);
+                    slots[*end as usize] = Slot::new(place, orientation_bin).to_bytes();
                     (*end, *next) = (*end + 1, *next + 1);
                 }
             }
@@ -62,7 +61,7 @@ impl Segment {
         Ok(Self::of(entries.into_iter().map(|(record, _)| Arc::new(record)).collect(), &starts, signs, slots))
     }
 
-    fn of(records: Vec<Arc<Record>>, starts: &[u32], signs: Vec<[u8; 4]>, slots: Vec<[u8; 2]>) -> Self {
+    pub fn of(records: Vec<Arc<Record>>, starts: &[u32], signs: Vec<[u8; 4]>, slots: Vec<[u8; 2]>) -> Self {
         let [signs, slots] =
             [signs.into_flattened(), slots.into_flattened()].map(|bytes| bytes.into_boxed_slice().into());
         Self { records, starts: Bytes::copy_from_slice(bytemuck::cast_slice(starts)), signs, slots }
@@ -85,12 +84,11 @@ impl Segment {
         for word in 0..words {
             for (part, places) in parts.iter().zip(&places) {
                 let (old_signs, old_slots) = part.list(word);
-                for (&old_signs, old) in
-                    old_signs.iter().zip(old_slots.iter().map(|&old| usize::from(u16::from_le_bytes(old))))
+                for (&old_signs, old) in old_signs.iter().zip(old_slots.iter().copied().map(Slot::from_bytes))
                 {
-                    if let Some(&Some(place)) = places.get(old / ORIENTATION_BINS) {
+                    if let Some(&Some(place)) = places.get(old.place()) {
                         signs.push(old_signs);
-                        slots.push(slot(place, old));
+                        slots.push(old.moved_to(place).to_bytes());
                     }
                 }
             }
@@ -113,33 +111,19 @@ impl Segment {
     }
 
     /// Each entry's ASMK score, as [`Probe::score`] gives it.
-    pub fn scores(&self, cpu: Cpu, probe: &Probe) -> Vec<f32> {
-        let mut sums = vec![[0u32; ORIENTATION_BINS]; self.records.len().next_power_of_two()];
-        let flat = sums.as_flattened_mut();
-        let mask = self.records.len().next_power_of_two() * ORIENTATION_BINS - 1;
+    pub fn scores(&self, cpu: Cpu, probe: &Probe) -> Result<Vec<f32>> {
+        let mut sums = Sums::new(self.records.len())?;
         let lists: Vec<_> = probe.words.iter().map(|&word| (self.list(word.number.into()), word)).collect();
-        let (mut terms, mut targets) = ([0; LANES], [0; LANES]);
-        dispatch!(cpu, _ => for (index, &((signs, slots), word)) in lists.iter().enumerate() {
-            // Lists are short and far apart, so a later one is fetched meanwhile.
-            if let Some(((signs, slots), _)) = lists.get(index + 2) {
-                crate::simd::prefetch(signs.as_flattened());
-                crate::simd::prefetch(slots.as_flattened());
-            }
-            for (signs, slots) in signs.chunks(LANES).zip(slots.chunks(LANES)) {
-                for ((term, target), (&signs, &slot)) in terms.iter_mut().zip(&mut targets).zip(signs.iter().zip(slots)) {
-                    let slot = u32::from(u16::from_le_bytes(slot));
-                    (*term, *target) = (word.term(u32::from_le_bytes(signs)), slot - slot % ORIENTATION_BINS as u32 + word.rotation(slot));
+        Ok(dispatch!(cpu, isa => {
+            for (index, &((signs, slots), word)) in lists.iter().enumerate() {
+                // Lists are short and far apart, so a later one is fetched meanwhile.
+                if let Some(((signs, slots), _)) = lists.get(index + 2) {
+                    crate::simd::prefetch(signs.as_flattened());
+                    crate::simd::prefetch(slots.as_flattened());
                 }
-                for (&term, &target) in terms.iter().zip(&targets).take(signs.len()) {
-                    let sum = &mut flat[target as usize & mask];
-                    *sum = sum.wrapping_add(term);
-                }
+                sums.add(isa, word, signs, slots);
             }
-        });
-        dispatch!(cpu, _ => self.records.iter().zip(&sums).map(|(record, sums)| probe.score_of(sums, record.words)).collect())
+            self.records.iter().zip(&sums.finish()).map(|(record, sums)| probe.score_of(sums, record.words)).collect()
+        }))
     }
-}
-
-fn slot(place: usize, orientation_bin: usize) -> [u8; 2] {
-    ((place * ORIENTATION_BINS + orientation_bin % ORIENTATION_BINS) as u16).to_le_bytes()
 }

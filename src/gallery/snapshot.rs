@@ -1,14 +1,12 @@
-//! A gallery's entries at one moment, ready to be scored.
+//! The entries that a gallery holds in memory at one moment, ready to be scored.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::Record;
 use super::segment::{INDEX, MAX_ENTRIES, Segment};
 use crate::error::Result;
 use crate::features::{Kind, Signature};
-use crate::index::Candidates;
-use crate::index::asmk::{Frequencies, Probe, Word};
+use crate::index::asmk::{Frequencies, Probe};
 use crate::runtime::memory;
 use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
@@ -21,7 +19,7 @@ pub(crate) struct Snapshot {
     pub records: Vec<Arc<Record>>,
     pub(super) segments: Vec<Arc<Segment>>,
     pub(super) kinds: Vec<Kind>,
-    frequencies: Frequencies,
+    pub(super) frequencies: Frequencies,
 }
 
 impl Snapshot {
@@ -46,17 +44,16 @@ impl Snapshot {
                 .enumerate()
                 .for_each(|(word, count)| *count = count.saturating_add(segment.list(word).0.len() as u32));
         }
-        Ok(Self { frequencies: Frequencies { images: records.len(), counts }, records, segments, kinds })
+        Ok(Self { frequencies: Frequencies { counts }, records, segments, kinds })
     }
 
     /// This snapshot's entries that `keep` accepts, and then the added ones. Segments that do not change are shared.
     pub(super) fn updated(
         &self,
-        words: usize,
         keep: impl Fn(&Record) -> bool,
         added: impl Iterator<Item = Result<(Record, Signature)>>,
     ) -> Result<Self> {
-        let mut segments = Vec::new();
+        let (words, mut segments) = (self.words(), Vec::new());
         for segment in &self.segments {
             let is_whole = segment.records.iter().all(|record| keep(record));
             let kept =
@@ -82,6 +79,15 @@ impl Snapshot {
         }
         Self::of(words, segments)
     }
+
+    /// The size of the vocabulary.
+    pub(super) fn words(&self) -> usize {
+        self.frequencies.counts.len()
+    }
+
+    pub(super) fn scores(&self, cpu: Cpu, workers: Workers, probe: &Probe) -> Result<Vec<f32>> {
+        Ok(workers.try_map(&self.segments, |segment| segment.scores(cpu, probe))?.concat())
+    }
 }
 
 /// Neighbours of like size are merged, so that segments stay few and an entry is rewritten only a few times.
@@ -94,32 +100,6 @@ fn push(words: usize, segments: &mut Vec<Arc<Segment>>, mut next: Arc<Segment>) 
     Ok(())
 }
 
-impl Candidates for Snapshot {
-    fn count(&self) -> usize {
-        self.records.len()
-    }
-
-    fn check_kinds(&self, check: &mut dyn FnMut(Kind) -> Result<()>) -> Result<()> {
-        self.kinds
-            .iter()
-            .try_for_each(|&kind| check(kind))
-            .map_err(|error| error.about("against the gallery"))
-    }
-
-    fn global(&self, index: usize) -> (&[f32], &[u8]) {
-        (&self.records[index].global, &self.records[index].code)
-    }
-
-    fn identities(&self) -> Cow<'_, [u64]> {
-        self.records.iter().map(|record| record.key as u64).collect()
-    }
-
-    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Vec<f32> {
-        let probe = Probe::new(words, &self.frequencies);
-        workers.map(&self.segments, |segment| segment.scores(cpu, &probe)).concat()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use rand::{RngExt, SeedableRng};
@@ -127,6 +107,7 @@ mod tests {
 
     use super::super::record::{Body, Item};
     use super::*;
+    use crate::index::asmk::Word;
 
     const WORDS: usize = 40;
 
@@ -165,7 +146,7 @@ mod tests {
     fn scores_stay_those_of_a_plain_scan_as_entries_come_and_go() {
         let mut rng = ChaCha8Rng::seed_from_u64(0);
         let cpu = Cpu::available()[0];
-        let mut snapshot = Snapshot::default();
+        let mut snapshot = Snapshot::empty(WORDS).unwrap();
         let mut keys = Vec::new();
         let mut next = 0;
         for step in 0..60 {
@@ -174,18 +155,21 @@ mod tests {
             keys.retain(|key| key % divisor != 1);
             keys.extend(next..next + count);
             snapshot = snapshot
-                .updated(WORDS, |record| record.key % divisor != 1, (next..next + count).map(entry))
+                .updated(|record| record.key % divisor != 1, (next..next + count).map(entry))
                 .unwrap();
             next += count;
 
             let query = Word::all_of(&signature(-step));
             let signatures = keys.iter().map(|&key| signature(key)).collect::<Vec<_>>();
-            let probe = Probe::new(&query, &Frequencies::new(WORDS, signatures.iter()));
+            let counts = Frequencies::new(WORDS, signatures.iter()).counts;
+            assert_eq!(snapshot.frequencies.counts, counts);
+            let probe = Probe::new(&query, keys.len(), &|word| counts[usize::from(word)]);
             let table = probe.table(WORDS);
             assert!(snapshot.records.iter().map(|record| record.key).eq(keys.iter().copied()));
             assert!(
                 snapshot
-                    .asmk(cpu, Workers::INLINE, &query)
+                    .scores(cpu, Workers::INLINE, &probe)
+                    .unwrap()
                     .into_iter()
                     .eq(signatures.iter().map(|s| probe.score(cpu, &table, s)))
             );

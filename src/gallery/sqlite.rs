@@ -1,30 +1,30 @@
-//! A gallery in one SQLite file: its transactions, and the snapshot that searches see.
+//! A gallery in one SQLite file: its transactions.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
-use rusqlite::params;
+use rusqlite::{OptionalExtension, params};
 
-use super::connection::{APPLICATION, Connection, VERSION};
+use super::connection::{APPLICATION, Connection, Guarded};
 use super::home::{self, Move};
+use super::index::{self, writer::Writer};
+use super::rows::{Synced, Transaction};
 use super::tables::{
-    LATER_TABLES, TABLES, data, delete, insert, item, kinds, noted_home, provenance, rename, update,
+    LATER_TABLES, TABLES, count_after, data, delete, file, insert, item, key_after_move, kinds, noted_home,
+    provenance, record, rename,
 };
-use super::{
-    Addition, Files, Item, Known, Rows, Setup, Snapshot, SourceTest, Store, View, check_additions, taken,
-};
+use super::{Addition, Files, Item, Known, Setup, SourceTest, Store, View, check_additions, taken};
 use crate::error::{Result, ensure};
+use crate::features::Features;
+use crate::index::Scorer;
 use crate::runtime::files::path_of;
 use crate::runtime::memory;
 use crate::runtime::process::Shared;
 
 /// Of a gallery that never noted its home, so many ids are tried for a sign that it has moved.
 const GUESSES: i64 = 50;
-
-/// A snapshot, and the tick of the file's clock that it shows.
-type Synced = Option<(i64, Arc<Snapshot>)>;
 
 pub(crate) struct Sqlite {
     path: PathBuf,
@@ -33,7 +33,10 @@ pub(crate) struct Sqlite {
     setup: Setup,
     /// A tick at which the file was seen to have that setup.
     checked_tick: AtomicI64,
-    synced: Shared<Synced>,
+    /// The size of the vocabulary, and what finds an entry's words in it.
+    words: usize,
+    scorer: Arc<dyn Scorer>,
+    synced: Shared<Option<Arc<Synced>>>,
 }
 
 impl Sqlite {
@@ -41,16 +44,15 @@ impl Sqlite {
     /// page each, so small entries want small pages.
     pub fn create(path: &Path, setup: &Setup, small_entries: bool) -> Result<()> {
         let connection = Connection::unchecked(&std::path::absolute(path)?)?;
-        let page_size = if small_entries { 1024 } else { 4096 };
+        let page_size = if small_entries { 2048 } else { 4096 };
         connection.execute_batch(&format!(
             "PRAGMA page_size = {page_size}; PRAGMA synchronous = EXTRA; BEGIN IMMEDIATE"
         ))?;
         if connection.query_one("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, i64>(0))? > 0 {
             return Ok(());
         }
-        connection.execute_batch(&format!(
-            "PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}; {TABLES} {LATER_TABLES}"
-        ))?;
+        connection
+            .execute_batch(&format!("PRAGMA application_id = {APPLICATION}; {TABLES} {LATER_TABLES}"))?;
         connection.execute("INSERT INTO clock VALUES (?)", [microseconds()])?;
         let Setup { settings, files: Files { codebook, attention } } = setup;
         connection.execute(
@@ -60,8 +62,8 @@ impl Sqlite {
         Ok(connection.execute_batch("COMMIT")?)
     }
 
-    pub fn open(path: &Path) -> Result<(Self, Setup)> {
-        let (path, home) = (path.canonicalize()?, home::of_file(path)?);
+    /// A file's setup, and the tick at which it has that.
+    pub fn setup_of(path: &Path) -> Result<(Setup, i64)> {
         let read = |row: &rusqlite::Row| {
             let bytes = |column| {
                 let blob = row.get_ref(column)?.as_blob().unwrap_or_default();
@@ -72,15 +74,23 @@ impl Sqlite {
                 files: Files { codebook: bytes(1)?, attention: bytes(2)? },
             })
         };
-        let ((setup, tick), _) = Connection::read(&path, |connection| {
+        let (found, _) = Connection::read(&path.canonicalize()?, |connection| {
             let setup =
                 connection.query_row_and_then("SELECT settings, codebook, attention FROM setup", [], read)?;
             Ok((setup, connection.tick()?))
         })?;
-        Ok((
-            Self { path, home, setup: setup.clone(), checked_tick: tick.into(), synced: Shared::default() },
-            setup,
-        ))
+        Ok(found)
+    }
+
+    /// The gallery in a file that had this setup at a tick. `scorer` is of the engine that the setup makes.
+    pub fn new(
+        path: &Path,
+        (setup, tick): (Setup, i64),
+        words: usize,
+        scorer: Arc<dyn Scorer>,
+    ) -> Result<Self> {
+        let (path, home) = (path.canonicalize()?, home::of_file(path)?);
+        Ok(Self { path, home, setup, checked_tick: tick.into(), words, scorer, synced: Shared::default() })
     }
 
     /// The path is opened anew by each call, and may have become another gallery's. Gives the tick.
@@ -113,14 +123,16 @@ impl Sqlite {
 
     /// Commits what `change` does, given the first of `count` new keys. Keys are microseconds, so that none
     /// comes twice even if the file is put back from a copy.
-    fn write<T>(&self, count: usize, change: impl FnOnce(&Connection, i64) -> Result<T>) -> Result<T> {
+    fn write<T>(&self, count: usize, change: impl FnOnce(&mut Writer, i64) -> Result<T>) -> Result<T> {
         let connection = Connection::to_write(&self.path)?;
         let first = microseconds().max(self.check_setup(&connection)?.saturating_add(1));
-        if connection.version()? < VERSION {
-            connection.execute_batch(&format!("PRAGMA user_version = {VERSION}; {LATER_TABLES}"))?;
+        if connection.version()? < 2 {
+            connection.execute_batch(LATER_TABLES)?;
         }
-        self.moved(&connection)?.map_or(Ok(()), |moved| self.settle(&connection, Some(&moved)))?;
-        let result = change(&connection, first)?;
+        let mut index = Writer::new(&connection, self.words, &*self.scorer)?;
+        self.moved(&connection)?.map_or(Ok(()), |moved| self.settle(&mut index, Some(&moved)))?;
+        let result = change(&mut index, first)?;
+        index.finish()?;
         let tick = first.saturating_add(count as i64);
         connection.execute("UPDATE clock SET tick = ?", [tick])?;
         connection.execute_batch("COMMIT")?;
@@ -135,10 +147,11 @@ impl Sqlite {
     }
 
     /// Notes the present home, and gives the entries that have moved their new ids.
-    fn settle(&self, connection: &Connection, moved: Option<&Move>) -> Result<()> {
+    fn settle(&self, index: &mut Writer, moved: Option<&Move>) -> Result<()> {
+        let connection = index.connection;
         connection.execute("DELETE FROM home", [])?;
         connection.execute("INSERT INTO home VALUES (?)", [self.home.as_os_str().as_encoded_bytes()])?;
-        moved.map_or(Ok(()), |moved| rename(connection, moved))
+        moved.map_or(Ok(()), |moved| rename(index, moved))
     }
 }
 
@@ -148,13 +161,14 @@ fn microseconds() -> i64 {
 
 impl Store for Sqlite {
     fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()> {
-        self.write(additions.len(), |connection, first_key| {
+        self.write(additions.len(), |index, first_key| {
+            let connection = index.connection;
             check_additions(&additions, kinds(connection)?)?;
             let _claim =
                 memory::claim(additions.iter().map(|new| 2 * new.features.bytes()).sum(), "the batch")?;
             let mut files = Vec::new();
             for (key, addition) in (first_key..).zip(&additions) {
-                let old_data = delete(connection, &addition.item.id)?;
+                let old_data = delete(index, &addition.item.id)?;
                 if old_data.is_some() && !replace {
                     return Err(taken(&addition.item));
                 }
@@ -173,14 +187,15 @@ impl Store for Sqlite {
     }
 
     fn remove(&self, ids: &[&[u8]]) -> Result<usize> {
-        self.write(0, |connection, _| {
-            ids.iter().map(|id| delete(connection, id).map(|data| usize::from(data.is_some()))).sum()
+        self.write(0, |index, _| {
+            ids.iter().map(|id| delete(index, id).map(|data| usize::from(data.is_some()))).sum()
         })
     }
 
     fn count(&self) -> Result<usize> {
         self.read(|connection| {
-            Ok(connection.query_one("SELECT count(*) FROM entries", [], |row| row.get::<_, i64>(0))? as usize)
+            let (indexed, last_key) = index::extent(connection)?;
+            Ok(indexed + count_after(connection, last_key)?)
         })
     }
 
@@ -210,32 +225,45 @@ impl Store for Sqlite {
         })
     }
 
-    fn view(&self, words: usize) -> Result<View<'_>> {
-        // The transaction begins under the lock, so that no snapshot is newer than one that comes after it.
-        let mut synced = self.synced.lock();
-        let ((now, snapshot), connection) = Connection::read(&self.path, |connection| {
-            let now = self.check_setup(connection)?;
-            let snapshot = match &*synced {
-                Some((then, snapshot)) if *then == now => snapshot.clone(),
-                Some((_, snapshot)) => {
-                    update(connection, words, snapshot, self.moved(connection)?.as_ref())?.into()
-                }
-                None => {
-                    update(connection, words, &Snapshot::default(), self.moved(connection)?.as_ref())?.into()
-                }
+    fn features(&self, id: &[u8]) -> Result<Option<Arc<Features>>> {
+        self.read(|connection| {
+            let moved = self.moved(connection)?;
+            let key = match &moved {
+                None => connection
+                    .query_one("SELECT key FROM entries WHERE id = ?", [id], |row| row.get(0))
+                    .optional()?,
+                Some(moved) => key_after_move(connection, id, moved)?,
             };
-            Ok((now, snapshot))
+            key.map(|key| record(connection, key, moved.as_ref())?.features(|key| file(connection, key)))
+                .transpose()
+        })
+    }
+
+    fn view(&self) -> Result<View<'_>> {
+        // The transaction begins under the lock, so that no state is newer than one that comes after it.
+        let mut last = self.synced.lock();
+        let (synced, connection) = Connection::read(&self.path, |connection| {
+            let now = self.check_setup(connection)?;
+            match &*last {
+                Some(last) if last.tick == now => Ok(last.clone()),
+                last => Synced::new(connection, now, self.words, last.as_deref(), self.moved(connection)?)
+                    .map(Arc::new),
+            }
         })?;
-        *synced = Some((now, snapshot.clone()));
-        Ok(View { snapshot, rows: Some(Box::new(Mutex::new(connection))) })
+        *last = Some(synced.clone());
+        let snapshot = synced.snapshot.clone();
+        Ok(View {
+            snapshot,
+            rows: Some(Box::new(Transaction { connection: Guarded(connection.into()), synced })),
+        })
     }
 
     fn anchor(&self, is_source: SourceTest) -> Result<()> {
         if self.read(noted_home)?.is_some_and(|noted| noted == self.home.as_os_str().as_encoded_bytes()) {
             return Ok(());
         }
-        self.write(0, |connection, _| {
-            let mut sample = connection.prepare(
+        self.write(0, |index, _| {
+            let mut sample = index.connection.prepare(
                 "SELECT id, provenance FROM entries WHERE NOT EXISTS (SELECT * FROM home) LIMIT ?",
             )?;
             let sample = sample
@@ -244,37 +272,16 @@ impl Store for Sqlite {
             let moved = sample
                 .iter()
                 .find_map(|(id, source)| Move::guess(id, &self.home, |path| is_source(path, *source)));
-            self.settle(connection, moved.as_ref())
+            self.settle(index, moved.as_ref())
         })?;
         *self.synced.lock() = None;
         Ok(())
     }
 
     fn vacuum(&self) -> Result<()> {
+        self.write(0, |index, _| index.purge())?;
         let connection = Connection::to_write(&self.path)?;
         self.check_setup(&connection)?;
         Ok(connection.execute_batch("ROLLBACK; VACUUM")?)
-    }
-}
-
-impl Rows for Mutex<Connection> {
-    fn file(&self, key: i64) -> Result<Vec<u8>> {
-        let connection = self.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut by_key = connection.prepare_cached("SELECT file FROM features WHERE key = ?")?;
-        Ok(by_key.query_one([key], |row| row.get(0))?)
-    }
-
-    fn hashes(&self) -> Result<Vec<u128>> {
-        let connection = self.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut all = connection.prepare("SELECT provenance FROM entries ORDER BY key")?;
-        Ok(all.query_map([], |row| Ok(provenance(row, 0)?.content))?.collect::<Result<_, _>>()?)
-    }
-
-    fn data(&self, key: i64) -> Result<Bytes> {
-        data(&self.lock().unwrap_or_else(PoisonError::into_inner), key)
-    }
-
-    fn is_outdated(&self) -> bool {
-        self.lock().unwrap_or_else(PoisonError::into_inner).is_outdated()
     }
 }

@@ -5,6 +5,7 @@ use std::f32::consts::TAU;
 
 use super::Vocabulary;
 use crate::features::{Family, Features, SIFT_DIMENSIONS, Signature};
+use crate::runtime::order::sorted_by;
 use crate::runtime::workers::Workers;
 use crate::simd::{Cpu, dispatch};
 
@@ -23,6 +24,12 @@ const PRIOR_IMAGES: f32 = 50.0;
 const PRIOR_SHARE: f32 = 0.03;
 /// A word in fewer of the images gains no more weight.
 const RAREST_SHARE: f32 = 3e-4;
+/// Where a query's words stand in more images than this, on average, it reads only a share of their postings.
+const LONG_LIST: u64 = 1500;
+const READ_SHARE: f64 = 0.6;
+/// There, a word counts as twice as frequent for such a detour, and a posting must be closer than chance usually makes it.
+const DOUBLING_DETOUR: f32 = 1200.0;
+const CHANCE_CLOSENESS: u32 = 14;
 
 /// One word of an image. A gallery keeps only its signs and orientation bin, but a query also knows which signs are
 /// beyond doubt.
@@ -34,8 +41,12 @@ pub(crate) struct Word {
     signs: u32,
     /// The dimensions in which the residual is larger than its mean.
     firm: u32,
+    /// How much further it lies from a feature than that one's nearest word, in halves of a squared distance.
+    detour: u16,
     /// In the gallery at hand.
     weight: u32,
+    /// There, a posting that is no closer than this adds nothing.
+    floor: u32,
 }
 
 impl Word {
@@ -46,7 +57,9 @@ impl Word {
             orientation_bin,
             signs,
             firm: signs,
+            detour: 0,
             weight: 0,
+            floor: 0,
         };
         words.iter().zip(signs).zip(orientation_bins).map(word).collect()
     }
@@ -57,7 +70,7 @@ impl Word {
         let difference = self.signs ^ signs;
         let closeness =
             UNRELATED.saturating_sub(difference.count_ones() + 2 * (difference & self.firm).count_ones());
-        closeness * closeness * closeness * self.weight / FULL_WEIGHT
+        if closeness > self.floor { closeness * closeness * closeness * self.weight / FULL_WEIGHT } else { 0 }
     }
 
     /// The orientation bin of the rotation from a query's word to an image's, given the low bits of that one's orientation bin.
@@ -107,7 +120,11 @@ impl Aggregator<'_> {
             dispatch!(cpu, isa => for row in first..(first + share).min(codes.len()) {
                 vocabulary.nearest(isa, codes, row, words, &mut found);
                 let word = |leaf: u16| 2 * u32::from(leaf) + u32::from(row >= bright);
-                assigned.extend(found.iter().map(|&leaf| word(leaf as u16) << 16 | row as u32));
+                let detour = |leaf: u32| (leaf >> 16) - (found[0] >> 16);
+                // The word, the row and the detour take 16 bits each, so that one sort of integers groups them.
+                assigned.extend(found.iter().map(|&leaf| {
+                    u64::from(word(leaf as u16) << 16 | row as u32) << 16 | u64::from(detour(leaf))
+                }));
             });
             assigned
         });
@@ -115,12 +132,12 @@ impl Aggregator<'_> {
         assigned.sort_unstable();
 
         let mut all = Vec::with_capacity(assigned.len());
-        dispatch!(cpu, _ => for members in assigned.chunk_by(|a, b| a >> 16 == b >> 16) {
-            let number = (members[0] >> 16) as u16;
+        dispatch!(cpu, _ => for members in assigned.chunk_by(|a, b| a >> 32 == b >> 32) {
+            let number = (members[0] >> 32) as u16;
             let centre = &vocabulary.leaves.row(usize::from(number / 2))[..SIFT_DIMENSIONS];
             let mut residual = [0i32; SIFT_DIMENSIONS];
             for &member in members {
-                let code = &codes.row(usize::from(member as u16))[..SIFT_DIMENSIONS];
+                let code = &codes.row(usize::from((member >> 16) as u16))[..SIFT_DIMENSIONS];
                 for (sum, (&value, &centre)) in residual.iter_mut().zip(code.iter().zip(centre)) {
                     *sum += i32::from(value) - i32::from(centre);
                 }
@@ -131,9 +148,10 @@ impl Aggregator<'_> {
                 firm |= u32::from(sum.abs() * SIFT_DIMENSIONS as i32 > total) << bit;
             }
             // Upright edges lie in the middle of an orientation bin.
-            let turns = features.keypoints[usize::from(members[0] as u16)].angle / TAU + 2.0;
+            let turns = features.keypoints[usize::from((members[0] >> 16) as u16)].angle / TAU + 2.0;
             let orientation_bin = ((turns * ORIENTATION_BINS as f32 + 0.5) as usize % ORIENTATION_BINS) as u8;
-            all.push(Word { number, orientation_bin, signs, firm, weight: 0 });
+            let detour = members.iter().map(|&member| member as u16).min().unwrap_or(0);
+            all.push(Word { number, orientation_bin, signs, firm, detour, weight: 0, floor: 0 });
         });
         all
     }
@@ -142,15 +160,13 @@ impl Aggregator<'_> {
 /// In how many of a gallery's images each word stands.
 #[derive(Default)]
 pub(crate) struct Frequencies {
-    pub images: usize,
     pub counts: Vec<u32>,
 }
 
 impl Frequencies {
     pub fn new<'a>(words: usize, signatures: impl Iterator<Item = &'a Signature>) -> Self {
-        let mut frequencies = Self { images: 0, counts: vec![0; words] };
+        let mut frequencies = Self { counts: vec![0; words] };
         for signature in signatures {
-            frequencies.images += 1;
             for &word in &signature.words {
                 if let Some(count) = frequencies.counts.get_mut(usize::from(word)) {
                     *count += 1;
@@ -159,13 +175,29 @@ impl Frequencies {
         }
         frequencies
     }
+}
 
-    /// The squared inverse document frequency, from 0 to 1.
-    fn weight(&self, word: u16) -> f32 {
-        let share = (self.counts[usize::from(word)] as f32 + PRIOR_SHARE * PRIOR_IMAGES)
-            / (self.images as f32 + PRIOR_IMAGES);
-        (share.ln() / RAREST_SHARE.ln()).min(1.0).powi(2)
+/// The squared inverse document frequency of a word that stands in `count` of so many images, from 0 to 1.
+fn weight(count: u32, images: usize) -> f32 {
+    let share = (count as f32 + PRIOR_SHARE * PRIOR_IMAGES) / (images as f32 + PRIOR_IMAGES);
+    (share.ln() / RAREST_SHARE.ln()).min(1.0).powi(2)
+}
+
+/// In a large gallery, the words that tell most for the postings that they cost: the rare ones, and those near their features.
+fn pruned(words: Vec<Word>, frequency: &dyn Fn(u16) -> u32) -> Vec<Word> {
+    let postings: u64 = words.iter().map(|word| u64::from(frequency(word.number))).sum();
+    if postings <= LONG_LIST * words.len() as u64 {
+        return words;
     }
+    let cost = |word: &Word| frequency(word.number) as f32 * (1.0 + f32::from(word.detour) / DOUBLING_DETOUR);
+    let (mut kept, mut read) = (Vec::new(), 0.0);
+    for word in sorted_by(&words, |word| cost(word).to_bits()) {
+        if read < READ_SHARE * postings as f64 {
+            read += f64::from(frequency(word.number));
+            kept.push(Word { floor: CHANCE_CLOSENESS, ..word });
+        }
+    }
+    sorted_by(&kept, |word| word.number.into())
 }
 
 /// A query's words, weighted for one gallery.
@@ -176,12 +208,13 @@ pub(crate) struct Probe {
 }
 
 impl Probe {
-    pub fn new(query: &[Word], frequencies: &Frequencies) -> Self {
+    /// `frequency` tells in how many of the gallery's `images` a word stands.
+    pub fn new(query: &[Word], images: usize, frequency: &dyn Fn(u16) -> u32) -> Self {
         let weighted = |word: &Word| Word {
-            weight: (frequencies.weight(word.number) * FULL_WEIGHT as f32).ceil() as u32,
+            weight: (weight(frequency(word.number), images) * FULL_WEIGHT as f32).ceil() as u32,
             ..*word
         };
-        let words: Vec<_> = query.iter().map(weighted).collect();
+        let words = pruned(query.iter().map(weighted).collect(), frequency);
         let mean = words.iter().map(|word| word.term(word.signs) as f32).sum::<f32>() / words.len() as f32;
         Self { unit: mean * (words.len() as f32 / QUERY_WORDS as f32).sqrt(), words }
     }

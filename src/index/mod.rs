@@ -8,6 +8,7 @@ mod projection;
 mod scan;
 pub(crate) mod scorers;
 mod scores;
+pub(crate) mod sums;
 mod vectors;
 mod vocabulary;
 pub(crate) mod whitening;
@@ -66,5 +67,5 @@ pub(crate) trait Candidates: Sync {
     /// For each entry, a key that changes whenever its features do.
     fn identities(&self) -> Cow<'_, [u64]>;
     /// Each entry's ASMK score against a query with these words.
-    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[asmk::Word]) -> Vec<f32>;
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[asmk::Word]) -> Result<Vec<f32>>;
 }

@@ -1,23 +1,23 @@
 //! The gallery of one call. For so few queries, a scan costs less than making an inverted file.
 
 use std::borrow::Cow;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use super::Candidates;
 use super::asmk::{Frequencies, Probe, Word};
 use crate::error::Result;
-use crate::features::{Features, Kind};
+use crate::features::{Kind, Listed};
 use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
 
 pub(crate) struct Scan {
-    pub gallery: Vec<Arc<Features>>,
+    pub gallery: Vec<Listed>,
     frequencies: Frequencies,
     identities: OnceLock<Vec<u64>>,
 }
 
 impl Scan {
-    pub fn new(words: usize, gallery: Vec<Arc<Features>>) -> Self {
+    pub fn new(words: usize, gallery: Vec<Listed>) -> Self {
         Self {
             frequencies: Frequencies::new(words, gallery.iter().filter_map(|entry| entry.signature())),
             gallery,
@@ -38,22 +38,21 @@ impl Candidates for Scan {
     }
 
     fn global(&self, index: usize) -> (&[f32], &[u8]) {
-        (&self.gallery[index].global, self.gallery[index].code())
+        self.gallery[index].global()
     }
 
     fn identities(&self) -> Cow<'_, [u64]> {
         self.identities.get_or_init(|| self.gallery.iter().map(|entry| entry.fingerprint()).collect()).into()
     }
 
-    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Vec<f32> {
-        let probe = Probe::new(words, &self.frequencies);
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Result<Vec<f32>> {
+        let probe = Probe::new(words, self.count(), &|word| self.frequencies.counts[usize::from(word)]);
         let table = probe.table(self.frequencies.counts.len());
-        let score =
-            |entry: &Arc<Features>| entry.signature().map_or(0.0, |image| probe.score(cpu, &table, image));
-        workers
+        let score = |entry: &Listed| entry.signature().map_or(0.0, |image| probe.score(cpu, &table, image));
+        Ok(workers
             .map(self.gallery.chunks(workers.share(self.count(), 16)), |part| {
                 part.iter().map(score).collect::<Vec<_>>()
             })
-            .concat()
+            .concat())
     }
 }

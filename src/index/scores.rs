@@ -19,6 +19,7 @@ pub(crate) enum Measure {
     None,
 }
 
+#[derive(Clone)]
 pub(crate) struct Scores {
     pub values: Vec<f32>,
     pub measure: Measure,

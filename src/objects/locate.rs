@@ -9,9 +9,10 @@ use super::{Object, Place, scene};
 use crate::error::Result;
 use crate::extract::Encoder;
 use crate::features::Features;
-use crate::gallery::View;
+use crate::gallery::{Item, View};
 use crate::geometry::Outline;
 use crate::image::Extent;
+use crate::index::Candidates;
 use crate::pipeline::Pipeline;
 use crate::runtime::order::falling;
 use crate::runtime::workers::Workers;
@@ -66,7 +67,7 @@ struct Winner {
     entry: usize,
     report: PairReport,
     place: Place,
-    rivals: Vec<usize>,
+    rivals: Vec<Arc<Item>>,
 }
 
 impl Locator<'_> {
@@ -98,7 +99,7 @@ impl Locator<'_> {
         let indices = scene::window(self.scene, &Outline::of(tile), |index| !state.is_claimed[index]);
         let window = self.encoder.encode(self.scene.subset(&indices, tile).into())?;
         // From a thousand entries on, each tenfold has about two more runs of them that score well by chance.
-        let runs = (2 * self.gallery.snapshot.records.len().max(100).ilog10() as usize - 4).max(1);
+        let runs = (2 * self.gallery.count().max(100).ilog10() as usize - 4).max(1);
         let length = self.length(if tile == self.scene.extent { runs.max(RUNS) } else { runs });
         let shortlist = self.shortlist(window.clone(), length)?;
         self.fetch(state, &shortlist)?;
@@ -200,21 +201,23 @@ impl Locator<'_> {
     ) -> Result<Option<Winner>> {
         verdicts.retain(|(_, verdict)| verdict.evidence >= 1.0);
         verdicts.sort_by_key(|(_, verdict)| falling(verdict.evidence));
-        let Some(&(best, detail)) = verdicts.first() else { return Ok(None) };
-        let label_of = |entry: usize| &self.gallery.snapshot.records[entry].item.label;
-        let is_whole = |&&(entry, whole): &&(usize, Verdict)| {
+        let Some(&(_, detail)) = verdicts.first() else { return Ok(None) };
+        let items = verdicts.iter().map(|&(entry, _)| Ok(self.gallery.record(entry)?.item.clone()));
+        let mut items = items.collect::<Result<Vec<_>>>()?;
+        let is_whole = |(&(_, whole), item): (&(usize, Verdict), &Arc<Item>)| {
             let holds = whole.outline.zip(detail.outline).is_some_and(|(whole, detail)| {
                 whole.area() > WHOLE_AREA * detail.area() && detail.share_in(&whole) > 0.9
             });
-            holds && label_of(entry) == label_of(best) && 2.0 * whole.evidence > detail.evidence
+            holds && item.label == items[0].label && 2.0 * whole.evidence > detail.evidence
         };
-        let entry = verdicts.iter().find(is_whole).map_or(best, |&(entry, _)| entry);
+        let chosen = verdicts.iter().zip(&items).position(is_whole).unwrap_or(0);
+        let entry = verdicts[chosen].0;
         let report = verifier.report(&state.entries[&entry])?;
         let place = report
             .transform
             .and_then(|transform| Place::new(&state.entries[&entry], transform, &report.points));
-        let rivals = verdicts.into_iter().map(|(rival, _)| rival).filter(|&rival| rival != entry).collect();
-        Ok(place.map(|place| Winner { entry, report, place, rivals }))
+        items.remove(chosen);
+        Ok(place.map(|place| Winner { entry, report, place, rivals: items }))
     }
 
     /// The length of a shortlist of so many runs.
@@ -225,20 +228,15 @@ impl Locator<'_> {
     /// The best entries for a window.
     fn shortlist(&self, window: Arc<Features>, length: usize) -> Result<Vec<usize>> {
         let scorer = &self.pipeline.scorer;
-        let scores = scorer.scores(
-            self.workers,
-            &scorer.prepare_query(self.workers, window)?,
-            &*self.gallery.snapshot,
-        )?;
+        let scores =
+            scorer.scores(self.workers, &scorer.prepare_query(self.workers, window)?, self.gallery)?;
         Ok(scores.shortlist(length, |_| true)?.unwrap_or_default())
     }
 
     fn fetch(&self, state: &mut State, entries: &[usize]) -> Result<()> {
         let new: Vec<_> =
             entries.iter().copied().filter(|entry| !state.entries.contains_key(entry)).collect();
-        let features = self
-            .workers
-            .try_map(&new, |&entry| self.gallery.features(&self.gallery.snapshot.records[entry]))?;
+        let features = self.workers.try_map(&new, |&entry| self.gallery.features(entry))?;
         state.entries.extend(new.into_iter().zip(features));
         Ok(())
     }
@@ -246,17 +244,17 @@ impl Locator<'_> {
     /// Makes a winner an object, unless its place has a better one.
     fn accept(&self, state: &mut State, Winner { entry, report, place, rivals }: Winner) -> Result<()> {
         let Some((transform, outline)) = report.transform.zip(report.outline) else { return Ok(()) };
-        let (records, extent) = (&self.gallery.snapshot.records, state.entries[&entry].extent);
+        let (record, extent) = (self.gallery.record(entry)?, state.entries[&entry].extent);
         scene::explained(self.scene, &report, extent).for_each(|index| state.is_claimed[index] = true);
         let object = Object {
-            item: records[entry].item.clone(),
-            data: self.gallery.data(&records[entry])?,
+            item: record.item.clone(),
+            data: self.gallery.data(&record)?,
             similarity: report.similarity,
             inliers: report.inliers.len(),
             transform,
             outline,
             place,
-            rivals: rivals.into_iter().map(|rival| records[rival].item.clone()).collect(),
+            rivals,
         };
         let points: Vec<_> = report.points.iter().map(|&[point, _]| point).collect();
         let is_there = |&known: &usize| {

@@ -17,21 +17,35 @@ pub(crate) fn least<T: Ord>(mut keys: Vec<T>, count: usize) -> Vec<T> {
     keys
 }
 
-/// The indices of the `count` least keys, by rising key.
-fn first(keyed: impl Iterator<Item = (usize, u32)>, count: usize) -> impl Iterator<Item = usize> {
-    let packed = keyed.map(|(index, key)| u64::from(key) << 32 | index as u64).collect();
-    least(packed, count).into_iter().map(|packed| packed as u32 as usize)
+fn packed(key: u32, index: usize) -> u64 {
+    u64::from(key) << 32 | index as u64
+}
+
+fn index_of(packed: u64) -> usize {
+    packed as u32 as usize
 }
 
 /// The indices of the `count` highest scores among those whose index is `eligible`, highest first.
 pub(crate) fn highest(scores: &[f32], count: usize, eligible: impl Fn(usize) -> bool) -> Vec<usize> {
-    let keyed = scores.iter().map(|&score| falling(score)).enumerate();
-    first(keyed.filter(|&(index, _)| eligible(index)), count).collect()
+    let (mut best, mut bound) = (Vec::new(), u64::MAX);
+    for (index, &score) in scores.iter().enumerate() {
+        let key = packed(falling(score), index);
+        if key < bound && eligible(index) {
+            best.push(key);
+            // Whatever is no better than the first that is dropped can be passed over from here on.
+            if best.len() > count.saturating_mul(2) {
+                bound = *best.select_nth_unstable(count).1;
+                best.truncate(count);
+            }
+        }
+    }
+    least(best, count).into_iter().map(index_of).collect()
 }
 
 /// The items by rising key; equals keep their order.
 pub(crate) fn sorted_by<T: Copy>(items: &[T], key: impl Fn(&T) -> u32) -> Vec<T> {
-    first(items.iter().map(key).enumerate(), usize::MAX).map(|index| items[index]).collect()
+    let keys = items.iter().enumerate().map(|(index, item)| packed(key(item), index)).collect();
+    least(keys, usize::MAX).into_iter().map(|key| items[index_of(key)]).collect()
 }
 
 #[cfg(test)]

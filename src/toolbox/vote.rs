@@ -172,16 +172,17 @@ impl<'a> KnnClassifier<'a> {
         softmax(sums / top / self.options.temperature as f32).remove_axis(Axis(0))
     }
 
-    /// `None` if none of the query's ranked `hits` is verified and has a label.
-    pub fn recognise(&self, workers: Workers, query: &Query, hits: &[Hit]) -> Result<Option<Recognition>> {
+    /// `None` if nothing with a label is verified.
+    pub fn recognise(&self, workers: Workers, query: &Query) -> Result<Option<Recognition>> {
         let Self { graph, options, .. } = *self;
+        let mut search = Search::new(graph.pipeline, workers, query, graph.gallery);
+        let scores = search.scores()?;
+        let hits = search.ranking(&scores, graph.pipeline.shortlist, &|_| true)?;
         let verified = hits.iter().filter(|hit| hit.is_verified());
         let mut voters: Vec<_> = verified.filter_map(|&hit| Some((hit, self.classes[hit.index]?))).collect();
         if voters.is_empty() {
             return Ok(None);
         }
-        let mut search = Search::new(graph.pipeline, workers, query, graph.gallery);
-        let scores = search.scores()?;
         let shares = if options.method == Vote::Prototype {
             self.probabilities(&scores, None).to_vec()
         } else {

@@ -40,3 +40,12 @@ def test_upright_features_with_tokens_of_version_5(root, scenes):
     assert features.upright and features.token_count == 48 and features.to_bytes() == stored
     verdicts = [handle.verify(scenes / f"gallery/scene-0{index}/picture.jpg", features).verified for index in (1, 2)]
     assert verdicts == [True, False]
+
+
+def test_a_gallery_of_version_3_with_an_indexed_a_removed_and_a_waiting_entry(root, tmp_path):
+    gallery = hz.Gallery.open(shutil.copy(root / "tests/fixtures/gallery.v3.hz", tmp_path))
+    assert list(gallery.labels()) == ["0", "2", "3", "4", "5", "waiting"]
+    for _ in range(2):
+        hits = gallery.search(map(gallery.features, gallery.labels()), 1)
+        assert [hit.id for (hit,) in hits if hit.verified and hit.score > 0.3] == list(gallery.labels())
+        gallery.vacuum()

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from hz_rerank import Features, Gallery, Handle, Level, Map, Pca
-from support import random_dinov2, random_resnet, saved, unit
+from support import assert_ranks_as_rerank, random_dinov2, random_resnet, saved, unit
 
 
 @pytest.fixture(scope="module")
@@ -39,14 +39,6 @@ def names(count):
 def exported(gallery, config=""):
     """At an odd address."""
     return Gallery.load(np.frombuffer(b"?" + gallery.to_bytes(), "u1")[1:], config)
-
-
-def assert_ranks_as_rerank(gallery, queries, entries, handle):
-    """`entries` are by id, in the order of their enrolment."""
-    assert list(gallery.labels()) == list(entries) and len(gallery) == len(entries)
-    expected = handle.rerank(queries, list(entries.values()))
-    for found, row in zip(gallery.search(queries, 1000), expected.tolist(), strict=True):
-        assert [(hit.id, *hit[2:]) for hit in found] == [(list(entries)[index], *rest) for index, *rest in row]
 
 
 @pytest.mark.parametrize("config", ["shortlist = 5", "shortlist = 0", "profile = 'compact'\nthreads = 1"])
@@ -195,7 +187,7 @@ def test_only_the_shortlisted_features_are_read(tmp_path, pictures, photos):
         (lambda path: path.write_bytes(b"\xff\xd8\xff" + bytes(5000)), "neither a gallery file nor an export"),
         (lambda path: path.write_bytes(b"x"), "gallery"),
         (lambda path: change(path, "PRAGMA application_id = 7"), "another program's database"),
-        (lambda path: change(path, "PRAGMA user_version = 3"), "version 3, newer"),
+        (lambda path: change(path, "PRAGMA user_version = 4"), "version 4, newer"),
         (
             lambda path: change(path, "UPDATE setup SET settings = replace(settings, 'version = 1', 'version = 2')"),
             "version 2, newer",

@@ -29,8 +29,7 @@ impl Gallery {
     /// Runs a job on the graph, the entries and their classes, all of one moment.
     fn with_classes<T>(&self, job: impl Fn(&Graph, &View, &[Option<usize>]) -> Result<T>) -> Result<T> {
         self.with_collection(|collection, view| {
-            let classes =
-                number_labels(view.snapshot.records.iter().map(|record| record.item.label.as_deref()));
+            let classes = number_labels(view.records()?.iter().map(|record| record.item.label.as_deref()));
             ensure!(
                 classes.is_empty() || classes.iter().any(Option::is_some),
                 Argument,
@@ -55,11 +54,7 @@ impl Gallery {
                 let classifier = KnnClassifier::new(workers, graph, &config.vote, classes)?;
                 each(workers, "query", queries, |workers, _, entry| {
                     let query = resolver.query(workers, entry)?;
-                    let hits =
-                        engine
-                            .pipeline
-                            .search(workers, &query, graph.gallery, config.shortlist, &|_| true)?;
-                    let Some(chosen) = classifier.recognise(workers, &query, &hits)? else { return Ok(None) };
+                    let Some(chosen) = classifier.recognise(workers, &query)? else { return Ok(None) };
                     Ok(Some(Recognised {
                         found: Found::new(view, chosen.hit)?,
                         confidence: chosen.confidence,
@@ -76,6 +71,7 @@ impl Gallery {
         // Two right images of a class may share no more than a part. What is learned of such pairs is not kept for searches.
         let pipeline = Pipeline::new(engine.pipeline.scorer.clone(), engine.pipeline.verifier.of_parts());
         self.with_classes(|graph, view, classes| {
+            view.keep_postings();
             let (memo, identities) = (Memo::default(), graph.gallery.candidates.identities());
             let graph = Graph::new(&engine.toolbox.graphs, &pipeline, graph.gallery, (&memo, identities));
             // Where all entries are of one class, it is their copies within it that count.
@@ -100,7 +96,7 @@ impl Gallery {
                     all[a].duplicates.push(b);
                     all[b].duplicates.push(a);
                 }
-                Ok(view.snapshot.records.iter().map(|record| record.item.clone()).zip(all).collect())
+                Ok(view.records()?.iter().map(|record| record.item.clone()).zip(all).collect())
             })
         })
     }
