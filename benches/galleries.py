@@ -1,5 +1,6 @@
-"""Benchmarks of a gallery file that holds the smvs gallery among 100,000 distractors."""
+"""Benchmarks of large galleries, which hold the smvs gallery among distractors."""
 
+import itertools
 import multiprocessing
 import os
 import tempfile
@@ -13,9 +14,9 @@ import cv2
 import numpy as np
 
 import peers
-from hz_rerank import Gallery
+from hz_rerank import Gallery, Handle
 from hz_rerank._calls import Array
-from measure import ONE_THREAD, ROOT, Row, faster, load, race
+from measure import ONE_THREAD, ROOT, Row, command, load, prepared, race, slower
 
 DISTRACTORS = int(os.environ.get("HZ_DISTRACTORS", "100000"))
 BATCH = 100
@@ -40,33 +41,34 @@ def warped(rng: np.random.Generator, photos: list[Array]) -> Array:
     return cv2.warpPerspective(photo, view, (640, 480), borderMode=cv2.BORDER_REFLECT)
 
 
-def enrol(data: Path, path: Path, profile: str) -> Iterator[Row]:
-    images, gallery = load(data, "smvs"), Gallery.open(path, f"profile = '{profile}'", create=True)
-    gallery.add_all(
-        [str(image) for image in images.gallery],
-        images.gallery,
-        [i.parent.name for i in images.gallery],
-    )
-    yield f"{profile}: KB an image on disk, smvs alone", f"{path.stat().st_size / len(gallery) / 1e3:.1f}", "", ""
-    alone = rank1(gallery, data)
+def distractors(data: Path) -> Iterator[Array]:
     photos = [
         peers.read_gray(photo) for photo in load(data, "grocery").gallery + sorted(data.glob("planar/*/*.jpg")) * 10
     ]
-    rng, seconds = np.random.default_rng(0), []
-    for first in range(0, DISTRACTORS, BATCH):
-        batch = [warped(rng, photos) if index % 4 else rendered(rng) for index in range(BATCH)]
+    rng = np.random.default_rng(0)
+    return (warped(rng, photos) if index % 4 else rendered(rng) for index in itertools.count())
+
+
+def enrol(data: Path, path: Path, profile: str, frames: Iterator[Array], count: int) -> Iterator[Row]:
+    images, gallery = load(data, "smvs"), Gallery.open(path, f"profile = '{profile}'", create=True)
+    gallery.add_all(list(map(str, images.gallery)), images.gallery, [image.parent.name for image in images.gallery])
+    yield f"{profile}: KB an image on disk, smvs alone", f"{path.stat().st_size / len(gallery) / 1e3:.1f}", "", ""
+    alone, seconds, commands = rank1(gallery, data), [], []
+    search = partial(command, "search", path, images.queries[0], "--set=threads=1")
+    for first in range(0, count, BATCH):
+        if first in (200, 20_000):
+            commands += race([search], rounds=9)
+        batch = list(itertools.islice(frames, BATCH))
         start = time.perf_counter()
         gallery.add_all([f"distractor {first + index}" for index in range(BATCH)], batch)
         seconds.append((time.perf_counter() - start) / BATCH)
-    tenths = [float(np.median(part)) for part in np.array_split(seconds, 10)]
-    yield faster(f"{profile}: enrol an image, in the last tenth beside the first", tenths[-1], tenths[0])
+    yield slower(f"{profile}: hz search among 20,000, over that among 500", commands[-1], commands[0])
+    tenths = [float(part.mean()) for part in np.array_split(seconds, 10)]
+    yield slower(f"{profile}: enrol an image, in the last tenth over the first", tenths[-1], tenths[0])
+    yield f"{profile}: the longest batch of {BATCH}", f"{max(seconds) * BATCH:.1f} s", "", ""
     yield f"{profile}: KB an image on disk", f"{path.stat().st_size / len(gallery) / 1e3:.1f}", "", ""
-    yield (
-        f"{profile}: smvs Rank-1 among the distractors, beside alone",
-        f"{rank1(gallery, data):.1f}",
-        f"{alone:.1f}",
-        "",
-    )
+    among = rank1(gallery, data)
+    yield f"{profile}: smvs Rank-1 among the distractors, beside alone", f"{among:.1f}", f"{alone:.1f}", ""
 
 
 def rank1(gallery: Gallery, data: Path) -> float:
@@ -75,36 +77,64 @@ def rank1(gallery: Gallery, data: Path) -> float:
     return 100 * float(np.mean([row[0].label == query.parent.name for row, query in zip(found, queries, strict=True)]))
 
 
-def resident_kb() -> float:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 1e3
+def private_mb() -> float:
+    """What is resident and comes from no file."""
+    resident, shared = map(int, Path("/proc/self/statm").read_text().split()[1:3])
+    return (resident - shared) * os.sysconf("SC_PAGESIZE") / 1e6
 
 
 def search(data: Path, path: Path, profile: str) -> list[Row]:
     """Meant for a fresh process, whose growth is then the gallery's."""
     cv2.setNumThreads(1)
-    images, before, start = load(data, "smvs"), resident_kb(), time.perf_counter()
+    images = load(data, "smvs")
+    queries = Handle(ONE_THREAD, profile=profile).extract_all(paths := images.queries[::10])
+    before, start = private_mb(), time.perf_counter()
     gallery = Gallery.open(path, ONE_THREAD)
-    gallery.search(images.queries[:1])
-    opening, paths = time.perf_counter() - start, images.queries[::10]
-    queries = gallery.handle().extract_all(paths)
+    gallery.search(queries[:1])
+    opening = time.perf_counter() - start
     gallery.search(queries)
-    resident = (resident_kb() - before) / len(gallery)
+    private = private_mb() - before
     others = [peers.root_sift(image) for image in images.gallery[:25]]
     theirs = [
         partial(lambda q: [peers.fastest_verifier(q, image) for image in others], peers.root_sift(p)) for p in paths
     ]
     ours, pairs = race([partial(gallery.search, [query]) for query in queries], theirs, rounds=3)
     return [
-        faster(f"{profile}: search {len(gallery)} images, beside 25 pairs of the pair verifier", ours, pairs),
-        (f"{profile}: open, with the first search", f"{opening:.2f} s", f"{opening / ours:.0f} searches", ""),
-        (f"{profile}: KB an image in memory", f"{resident:.1f}", "", ""),
+        slower(f"{profile}: search {len(gallery)} images, over a pair of the pair verifier", ours, pairs / len(others)),
+        slower(f"{profile}: open and search first, over a later search", opening, ours),
+        (f"{profile}: MB of private memory", f"{private:.0f}", "", ""),
     ]
 
 
-def gallery(data: Path) -> Iterator[Row]:
+def measure(data: Path, profile: str, frames: Iterator[Array], count: int) -> Iterator[Row]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
+        yield from enrol(data, path := Path(folder) / "large.hz", profile, frames, count)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            yield from fresh.submit(search, data, path, profile).result()
+
+
+def gallery(data: Path) -> Iterator[Row]:
     for profile in ("builtin", "compact"):
-        with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
-            yield from enrol(data, Path(folder) / "large.hz", profile)
-            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-                yield from fresh.submit(search, data, Path(folder) / "large.hz", profile).result()
+        yield from measure(data, profile, distractors(data), DISTRACTORS)
+
+
+def million(data: Path) -> Iterator[Row]:
+    """Each distractor also comes mirrored, and both as negatives, which is quicker than making three more."""
+    both = (own for frame in distractors(data) for own in (frame, cv2.flip(frame, 1)))
+    yield from measure(data, "compact", (own for frame in both for own in (frame, ~frame)), 10**6)
+
+
+def paths(data: Path) -> Iterator[Row]:
+    """The re-rank call on more files than the cache holds whole, with queries that it has not seen."""
+    images, seconds = load(data, "smvs"), []
+    with tempfile.TemporaryDirectory(dir=ROOT / "target") as folder:
+        files = images.gallery + [Path(folder, f"{index}.jpg") for index in range(20_000 - len(images.gallery))]
+        for path, frame in zip(files[len(images.gallery) :], distractors(data), strict=False):
+            cv2.imwrite(str(path), frame)
+        for count in (20_000, 4000):
+            handle = Handle(ONE_THREAD)
+            first, *later = (prepared(handle, [query], files[:count]) for query in images.queries[::15])
+            first()
+            seconds += race(later, rounds=1)
+    yield slower("a warm call on 20,000 paths, over one on 4,000", *seconds)

@@ -57,6 +57,10 @@ def faster(name: str, ours: float, theirs: float) -> Row:
     return name, f"{milliseconds(ours)} ms", f"{milliseconds(theirs)} ms", f"{theirs / ours:.2f}×"
 
 
+def slower(name: str, ours: float, theirs: float) -> Row:
+    return *faster(name, ours, theirs)[:3], f"{ours / theirs:.2f} of the time"
+
+
 def command(*arguments: object) -> Any:
     """What `hz` prints with --json."""
     line = [str(ROOT / "target/release/hz"), *map(str, arguments), "--json"]

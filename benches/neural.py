@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 import networks
 import peers
 from hz_rerank import Features, Gallery, Handle, Image, is_verified
-from measure import ONE_THREAD, ROOT, SETS, Job, Row, faster, load, prepared, race
+from measure import ONE_THREAD, ROOT, SETS, Job, Row, faster, load, prepared, race, slower
 from sets import TruthSet
 
 MODELS = ROOT / "target" / "models"
@@ -124,8 +124,7 @@ def places(data: Path) -> Iterator[Row]:
         queries, known = images.queries[:95:12], images.gallery[:100]
         galleries = [Handle(handle.config.replace(ONE_THREAD, "")).extract_all(known) for handle in handles]
         sides = ([prepared(h, [query], own) for query in queries] for h, own in zip(handles, galleries, strict=True))
-        ours, theirs = race(*sides, rounds=3)
-        yield *faster(f"{name}: a query file, beside hybrid", ours, theirs)[:3], f"{ours / theirs:.2f} of the time"
+        yield slower(f"{name}: a query file, beside hybrid", *race(*sides, rounds=3))
     handle, photos = Handle(CACHED + "profile = 'places'"), sorted(data.glob("photos/*"))
     features = handle.extract_all(photos)
     rows = Handle(shortlist=len(photos)).rerank(features, features)

@@ -25,7 +25,7 @@ import toolbox
 import training
 from hz_rerank import Entry, Features, Handle, Image, is_verified
 from hz_rerank._calls import Array
-from measure import ONE_THREAD, SETS, Job, Row, faster, load, prepared, race
+from measure import ONE_THREAD, SETS, Job, Row, faster, load, prepared, race, slower
 from sets import Figures, overlap_error
 
 
@@ -100,9 +100,9 @@ def verification(data: Path) -> Iterator[Row]:
         ]
         for first, second in (opencv, own):
             sides.append([partial(verify_all, first[q], [second[i] for i in row]) for q, row in enumerate(lists)])
-        ours, slower, foreign, theirs, theirs_on_own = (seconds / 100 for seconds in race(*sides, rounds=3))
+        ours, on_lesser, foreign, theirs, theirs_on_own = (seconds / 100 for seconds in race(*sides, rounds=3))
         yield faster(f"{name}: verify a pair, {best.simd}", ours, theirs)
-        yield faster(f"{name}: verify a pair, {lesser.simd}", slower, theirs)
+        yield faster(f"{name}: verify a pair, {lesser.simd}", on_lesser, theirs)
         yield faster(f"{name}: the peer on our 32-D descriptors", ours, theirs_on_own)
         yield faster(f"{name}: both on OpenCV's 128-D descriptors", foreign, theirs)
 
@@ -113,9 +113,16 @@ def extraction(data: Path) -> Iterator[Row]:
     count = statistics.mean(len(features.keypoints) for features in handle.extract_all(frames))
     ours = [partial(handle.extract_all, [frame]) for frame in frames]
     yield faster(f"extract 640 × 480, {count:.0f} features", *race(ours, [partial(peers.detect, f) for f in frames]))
+    orb = [partial(cv2.ORB.create(1000).detectAndCompute, frame, None) for frame in frames]
+    for profile in ("builtin", "compact"):
+        own = Handle(ONE_THREAD, profile=profile)
+        ours = [partial(own.extract_all, [frame]) for frame in frames]
+        yield faster(f"{profile}: the same beside ORB", *race(ours, orb))
     photos = sorted((data / "large").glob("*.jpg"))
     ours = [partial(handle.extract_all, [path]) for path in photos]
     yield faster("extract a 5 MP JPEG file", *race(ours, [partial(peers.root_sift, path) for path in photos]))
+    reduced = [partial(cv2.imread, str(path), cv2.IMREAD_REDUCED_COLOR_4) for path in photos]
+    yield slower("the same over libjpeg-turbo's decoding at a quarter", *race(ours, reduced))
 
 
 def threads(data: Path) -> Iterator[Row]:
@@ -152,8 +159,7 @@ def cache(data: Path) -> Iterator[Row]:
     for kind, seen in kinds.items():
         for form, queries in (("file", files), ("features", handle.extract_all(files))):
             again, in_hand = race(*([prepared(handle, [query], g) for query in queries] for g in (seen, gallery)))
-            name = f"gallery as {kind} beside features; query as {form}"
-            yield *faster(name, again, in_hand)[:3], f"{again / in_hand:.2f} of the time"
+            yield slower(f"gallery as {kind} beside features; query as {form}", again, in_hand)
 
 
 PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
@@ -163,6 +169,8 @@ PARTS: dict[str, Callable[[Path], Iterator[Row]]] = {
         part.__name__: part
         for part in (
             galleries.gallery,
+            galleries.million,
+            galleries.paths,
             interfaces.wrappers,
             interfaces.firmware,
             neural.delf,
