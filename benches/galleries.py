@@ -122,7 +122,7 @@ def gallery(data: Path) -> Iterator[Row]:
 def million(data: Path) -> Iterator[Row]:
     """Each distractor also comes mirrored, and both as negatives, which is quicker than making three more."""
     both = (own for frame in distractors(data) for own in (frame, cv2.flip(frame, 1)))
-    yield from measure(data, "compact", (own for frame in both for own in (frame, ~frame)), 10**6)
+    yield from measure(data, "compact", (own for frame in both for own in (frame, cv2.bitwise_not(frame))), 10**6)
 
 
 def paths(data: Path) -> Iterator[Row]:

@@ -130,7 +130,7 @@ def places(data: Path) -> Iterator[Row]:
     rows = Handle(shortlist=len(photos)).rerank(features, features)
     wrong = is_verified(rows) & (rows["index"] != np.arange(len(photos))[:, None])
     yield f"of {len(photos) * (len(photos) - 1)} ordered pairs of unrelated photos, verified", str(wrong.sum()), "", ""
-    squares = handle.extract_all(Image(path, region=(0, 0, 320, 320)) for path in photos[:40])
+    squares = handle.extract_all(Image(path.read_bytes(), region=(0, 0, 320, 320)) for path in photos[:40])
     for kind, entries in (("photo", features), ("square photo", (squares * 8)[: len(photos)])):
         with tempfile.TemporaryDirectory() as folder:
             gallery = Gallery.open(path := Path(folder, "g.hz"), profile="places", create=True)

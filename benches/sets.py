@@ -17,12 +17,12 @@ class Figures:
     false_alarm_rate: float
 
     @classmethod
-    def of(cls, right: Array, verified: Array, near: Array) -> "Figures":
-        """Each array has a row for each query's ranking. One with nothing right counts only for false alarms."""
-        false_alarms, asked = (verified & ~right & ~near).sum(1), right.any(1)
+    def of(cls, right: Array, verified: Array, near: Array, asked: Array) -> "Figures":
+        """Each array has a row for each query's ranking. A query that is not `asked` counts only for false alarms."""
+        false_alarms = (verified & ~right & ~near).sum(1)
         right, verified = right[asked], verified[asked]
         precisions = right.cumsum(1) / np.arange(1, right.shape[1] + 1)
-        average_precisions = (precisions * right).sum(1) / right.sum(1)
+        average_precisions = (precisions * right).sum(1) / np.maximum(right.sum(1), 1)
         return cls(average_precisions.mean(), right[:, 0].mean(), (right & verified)[:, 0].mean(), false_alarms.mean())
 
 
@@ -44,7 +44,7 @@ class RetrievalSet:
         return np.asarray(gallery[orders] == queries[:, None])
 
     def figures(self, orders: Array, verified: Array) -> Figures:
-        return Figures.of(self.right(orders), verified, np.zeros_like(verified))
+        return Figures.of(self.right(orders), verified, np.zeros_like(verified), np.ones(len(orders), bool))
 
 
 @dataclass
@@ -64,7 +64,7 @@ class TruthSet:
 
     def figures(self, orders: Array, verified: Array) -> Figures:
         right, near = (np.array(list(map(np.isin, orders, lists))) for lists in (self.positives, self.ignore))
-        return Figures.of(right, verified, near)
+        return Figures.of(right, verified, near, np.array([bool(own) for own in self.positives]))
 
 
 def project(homography: Array, points: Array) -> Array:

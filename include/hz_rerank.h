@@ -19,7 +19,7 @@
   {{0xFF, 'H', 'Z', 'I', 'M', 'A', 'G', 'E'}, sizeof(hz_image), 0, NULL, 0, 0, 0, {NULL, NULL, NULL}, \
    {0, 0, 0}, 0, 0, 0, 0, 0}
 #define HZ_ARRAYS_INIT {sizeof(hz_arrays), 0, NULL, 0, 0, NULL, NULL, NULL, NULL, NULL, 0, 0, 0}
-#define HZ_FEATURES_INFO_INIT {sizeof(hz_features_info), 0, NULL, NULL, 0, 0, NULL, NULL, 0, {0, 0, 0, 0}, 0}
+#define HZ_FEATURES_INFO_INIT {sizeof(hz_features_info), 0, NULL, NULL, 0, 0, NULL, NULL, 0, {0, 0, 0, 0}, 0, 0, 0}
 #define HZ_MAP_INIT {sizeof(hz_map), 0, 0, 0, 0, 0, NULL, 0, 0, 0, 0, 0}
 #define HZ_LEVEL_INIT {sizeof(hz_level), 0, 0, {0, 0, 0, 0}, NULL, NULL, NULL}
 #define HZ_RANKINGS_INIT {sizeof(hz_rankings), 0, 0, 0, NULL, NULL, NULL, NULL}

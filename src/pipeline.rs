@@ -151,6 +151,9 @@ impl<'a> Search<'a> {
 
     /// The verdict on each of these entries.
     pub fn verdicts(&mut self, entries: &[usize]) -> Result<Vec<Verdict>> {
+        // A verdict is in several lists at once, and in a table that doubles.
+        let bytes = 8 * size_of::<(usize, Verdict)>() * entries.len();
+        let _claim = memory::claim_if_large(bytes, "the verdicts")?;
         let new: Vec<_> =
             entries.iter().copied().filter(|index| !self.verdicts.contains_key(index)).collect();
         let verifier = self.verifier();

@@ -6,6 +6,8 @@
 
 #[cfg(feature = "store")]
 mod connection;
+#[cfg(feature = "store")]
+mod edits;
 pub(crate) mod flat;
 #[cfg(feature = "store")]
 mod home;

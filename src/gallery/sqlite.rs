@@ -8,12 +8,13 @@ use bytes::Bytes;
 use rusqlite::{OptionalExtension, params};
 
 use super::connection::{APPLICATION, Connection, Guarded};
+use super::edits::{delete, rename};
 use super::home::{self, Move};
 use super::index::{self, writer::Writer};
 use super::rows::{Synced, Transaction};
 use super::tables::{
-    LATER_TABLES, TABLES, count_after, data, delete, file, insert, item, key_after_move, kinds, noted_home,
-    provenance, record, rename,
+    LATER_TABLES, TABLES, count_after, data, file, insert, item, key_after_move, kinds, noted_home,
+    provenance, record,
 };
 use super::{Addition, Files, Item, Known, Setup, SourceTest, Store, View, check_additions, taken};
 use crate::error::{Result, ensure};

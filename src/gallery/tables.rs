@@ -8,7 +8,6 @@ use rusqlite::{OptionalExtension, params};
 
 use super::connection::Connection;
 use super::home::Move;
-use super::index::writer::Writer;
 use super::record::Body;
 use super::{Addition, Item, Provenance, Record, Snapshot};
 use crate::error::{Result, error};
@@ -43,30 +42,15 @@ pub(super) fn noted_home(connection: &Connection) -> Result<Option<Vec<u8>>> {
     Ok(connection.query_one("SELECT folder FROM home", [], |row| row.get(0)).optional()?)
 }
 
-pub(super) fn rename(index: &mut Writer, moved: &Move) -> Result<()> {
-    let connection = index.connection;
-    let mut all = connection.prepare("SELECT key, id FROM entries")?;
-    let all = all.query_map([], |row| Ok((row.get::<_, i64>(0)?, moved.of(row.get_ref(1)?.as_blob()?))))?;
-    let renamed: Vec<_> =
-        all.collect::<Result<Vec<_>, _>>()?.into_iter().filter_map(|(key, id)| Some((key, id?))).collect();
-    // One entry's new id may be another's old one, so all give theirs up first.
-    renamed.iter().try_for_each(|(key, _)| {
-        connection.prepare_cached("UPDATE entries SET id = key WHERE key = ?")?.execute([key]).map(drop)
-    })?;
-    for (key, id) in renamed {
-        // An earlier release may have enrolled the image again after the move.
-        delete(index, &id)?;
-        connection.prepare_cached("UPDATE entries SET id = ? WHERE key = ?")?.execute(params![id, key])?;
-        let (record, signature) = connection.query_row_and_then(
-            "SELECT key, summary FROM summaries WHERE key = ?",
-            [key],
-            summary,
-        )?;
-        let record = with_id(record, Some(id));
-        connection
-            .prepare_cached("UPDATE summaries SET summary = ? WHERE key = ?")?
-            .execute(params![sealed(&record, record.length(), signature.as_ref()), key])?;
-    }
+/// Gives an entry an id that no other has.
+pub(super) fn set_id(connection: &Connection, key: i64, id: Vec<u8>) -> Result<()> {
+    connection.prepare_cached("UPDATE entries SET id = ? WHERE key = ?")?.execute(params![id, key])?;
+    let (record, signature) =
+        connection.query_row_and_then("SELECT key, summary FROM summaries WHERE key = ?", [key], summary)?;
+    let record = with_id(record, Some(id));
+    connection
+        .prepare_cached("UPDATE summaries SET summary = ? WHERE key = ?")?
+        .execute(params![sealed(&record, record.length(), signature.as_ref()), key])?;
     Ok(())
 }
 
@@ -105,19 +89,6 @@ pub(super) fn kinds(connection: &Connection) -> Result<Vec<Kind>> {
         last = kind.to_vec();
     }
     Ok(kinds)
-}
-
-/// Gives the entry's data, if the id was there.
-pub(super) fn delete(index: &mut Writer, id: &[u8]) -> Result<Option<Bytes>> {
-    let connection = index.connection;
-    let mut entry = connection.prepare_cached("DELETE FROM entries WHERE id = ? RETURNING key")?;
-    let Some(key) = entry.query_one([id], |row| row.get::<_, i64>(0)).optional()? else { return Ok(None) };
-    let data = data(connection, key)?;
-    index.remove(key)?;
-    for table in ["summaries", "features", "data"] {
-        connection.prepare_cached(&format!("DELETE FROM {table} WHERE key = ?"))?.execute([key])?;
-    }
-    Ok(Some(data))
 }
 
 /// Gives the features file, which is yet to be stored.

@@ -287,6 +287,7 @@ impl GlobalEncoder {
         };
         if let (Family::Sift { signature, .. }, true) = (&mut encoded.family, self.aggregates()) {
             signature.take();
+            encoded.signer = Default::default();
         }
         Ok(encoded)
     }

@@ -195,7 +195,9 @@ impl<'a> FrameRule<'a> {
                 }
             });
             let of_tokens = tokens.as_ref().map_or(0.0, |tokens| tokens.score_under(alignment.transform));
-            let weight = alignment.weight + TOKEN_WEIGHT * of_tokens;
+            // Between identical pictures every inlier counts in full, so that no near copy outranks the image itself.
+            let of_features = if is_identical { alignment.inliers.len() as f32 } else { alignment.weight };
+            let weight = of_features + TOKEN_WEIGHT * of_tokens;
             let evidence = evidence_of(log_odds, weight);
             let highest = best.as_ref().map_or(evidence, |best| best.evidence.max(evidence));
             // A refusal is explained by the weightiest alignment, though a slighter one may be less surely wrong.

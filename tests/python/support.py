@@ -24,7 +24,7 @@ def assert_ranks_as_rerank(gallery, queries, entries, handle):
     """`entries` are by id, in the order of their enrolment."""
     ids, expected = list(entries), handle.rerank(queries, list(entries.values()))
     assert list(gallery.labels()) == ids and len(gallery) == len(ids)
-    for found, row in zip(gallery.search(queries, 10**5), expected.tolist(), strict=True):
+    for found, row in zip(gallery.search(queries, len(ids)), expected.tolist(), strict=True):
         assert [(hit.id, *hit[2:]) for hit in found] == [(ids[index], *rest) for index, *rest in row]
 
 

@@ -168,7 +168,7 @@ def test_kills_during_merges_lose_nothing_and_searches_go_on(tmp_path, features)
     for _ in range(25):
         child = Child(enrol)
         first = os.read(child.pipe, 4096).split()
-        assert len(gallery.search(features[:1], 10**6)[0]) % batch == 0
+        assert gallery.search(features[:1], 1)[0][0].id == "0" and len(gallery) % batch == 0
         time.sleep(rng.uniform(0, 0.03))
         os.kill(child.pid, signal.SIGKILL)
         said, status = child.finish()

@@ -295,7 +295,7 @@ def test_a_ready_export_gives_its_boxes_descriptors_and_scores(tmp_path, picture
     [
         ("", 'say what the outputs are by onnx.local.*"cells" .*"score" .*"mean"'),
         ("onnx.local = 'cell'", 'onnx.local names "cell".*"cells"'),
-        ("onnx.global = 'mean'", "needs local features"),
+        ("onnx.global = 'mean'", "need local features"),
         ("onnx.boxes = 'cells'", "go together"),
         ("onnx = { local = 'cells', layout = 'nhwc' }", r'"image" \[1, 3, \?, \?\] lacks 3 channels'),
         ("onnx.local = 'cells'", "set dense.receptive_field"),

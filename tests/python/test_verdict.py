@@ -32,6 +32,13 @@ def test_a_ranking_and_a_pair_agree_under_the_lowest_threshold():
         assert (ranked["similarity"] > 0.6) == pair.verified == (count > 4)
 
 
+def test_an_image_outranks_its_near_copies(scenes):
+    for path in sorted(scenes.glob("gallery/*/*.jpg"))[:8]:
+        picture = cv2.imread(str(path), 0)
+        crops = [picture[shift : shift + 300, shift : shift + 400].copy() for shift in (4, 8, 16, 0)]
+        assert Handle().rerank(crops[3:], crops)["index"][0, 0] == 3
+
+
 def test_folders_of_one_name_are_classes_of_their_own(hz, target, scenes, tmp_path):
     folders = {"2023/front": "scene-00", "2024/front": "scene-01", "2024/mug": "scene-02"}
     for folder, scene in folders.items():

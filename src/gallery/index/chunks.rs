@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rusqlite::params;
 use twox_hash::XxHash3_64;
@@ -9,9 +10,12 @@ use twox_hash::XxHash3_64;
 use super::super::connection::{Connection, Guarded};
 use crate::error::{Result, ensure, error};
 use crate::index::sums::Slot;
+use crate::runtime::memory;
 
 /// With SQLite's own bytes, a chunk of so many fills one page of 4 KB, or two of 2 KB.
 const POSTINGS: usize = 576;
+/// Free memory is checked for so many kept chunks at a time.
+const CHUNKS_PER_CHECK: usize = 256;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
@@ -37,11 +41,12 @@ pub(super) struct Chunks {
     count: usize,
     /// Present if chunks stay in memory once they are read.
     kept: OnceLock<Vec<OnceLock<Box<Chunk>>>>,
+    kept_count: AtomicUsize,
 }
 
 impl Chunks {
     pub fn new(first_key: i64, postings: usize) -> Self {
-        Self { first_key, count: postings.div_ceil(POSTINGS), kept: OnceLock::new() }
+        Self { first_key, count: postings.div_ceil(POSTINGS), kept: OnceLock::new(), kept_count: 0.into() }
     }
 
     pub fn bytes(&self) -> usize {
@@ -66,9 +71,9 @@ impl Chunks {
         let Some(kept) = self.kept.get() else { return self.read(&connection.lock(), numbers, &mut visit) };
         for number in numbers {
             if kept[number].get().is_none() {
-                let _claim = (number % 256 == 0)
-                    .then(|| crate::runtime::memory::claim(1 << 20, super::INDEX))
-                    .transpose()?;
+                if self.kept_count.fetch_add(1, Relaxed).is_multiple_of(CHUNKS_PER_CHECK) {
+                    memory::check(CHUNKS_PER_CHECK * size_of::<Chunk>(), super::INDEX)?;
+                }
                 self.read(&connection.lock(), number..number + 1, &mut |_, chunk| {
                     _ = kept[number].set(Box::new(*chunk))
                 })?;

@@ -16,6 +16,7 @@ use crate::error::{ErrorKind, Result};
 use crate::features::Features;
 use crate::index::Scorer;
 use crate::index::sums::Slot;
+use crate::runtime::memory;
 use crate::runtime::workers::Workers;
 
 /// So many entries wait for the index at most. Each process loads those, which takes about as long as one search.
@@ -138,10 +139,8 @@ impl<'a> Writer<'a> {
     /// Replaces neighbouring segments by one, of the entries that they have left and then of the `new` ones.
     fn merge(&self, parts: &[Arc<Part>], new: Option<&Segment>) -> Result<()> {
         let (connection, mut layout, mut sources) = (self.connection, Layout::default(), Vec::new());
-        let _claim = crate::runtime::memory::claim(
-            48 * parts.iter().map(|part| part.layout.keys.len()).sum::<usize>(),
-            super::INDEX,
-        )?;
+        let _claim =
+            memory::claim(48 * parts.iter().map(|part| part.layout.keys.len()).sum::<usize>(), super::INDEX)?;
         for part in parts {
             sources.push((part, Drain::new(&part.chunks), part.renumbering(), layout.keys.len()));
             layout.keys.extend(part.keys());
