@@ -236,9 +236,9 @@ mod tests {
     }
 
     #[test]
-    fn the_last_shortlist_is_kept_whole() {
+    fn what_a_call_extracts_again_takes_the_place_of_the_oldest() {
         let cache = room_for(4, 16);
-        for wanted in [0..0, 10..13, 3..7] {
+        for wanted in [0..0, 10..13, 4..8, 0..4] {
             scan(&cache, 0..20, wanted.clone());
             let visit = cache.visit();
             assert!(wanted.into_iter().all(|hash| visit.by_hash(hash).unwrap().whole().is_some()));
