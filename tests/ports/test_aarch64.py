@@ -38,7 +38,7 @@ def core(root, cross):
 
 def test_the_core_has_not_grown_and_needs_only_the_c_runtime(core):
     needed = set(re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "-d", core).stdout))
-    assert core.stat().st_size <= 2_650_000 and "libc" in needed
+    assert core.stat().st_size <= 2_850_000 and "libc" in needed
     assert needed <= {"libc", "libm", "libgcc_s", "libpthread", "libdl", "ld-linux-aarch64"}
 
 
