@@ -69,7 +69,7 @@ wheel:
 # Link-time optimisation needs the library to be built as one kind alone. The kernels are always inlined, so inlining less
 # elsewhere saves size and costs no measurable speed.
 firmware:
-	$(CARGO) rustc --locked -p hz-rerank --lib --no-default-features --profile firmware --crate-type cdylib \
+	$(CARGO) rustc --locked $(CARGO_FLAGS) -p hz-rerank --lib --no-default-features --profile firmware --crate-type cdylib \
 		$(if $(TARGET),--target $(TARGET)) $(if $(FEATURES),--features $(FEATURES)) -- -C llvm-args=-inline-threshold=75
 
 # The demo has a library of its own, with image files and no other feature, which builds in a fraction of the time.

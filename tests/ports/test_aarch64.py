@@ -13,6 +13,8 @@ TARGET = "aarch64-unknown-linux-gnu"
 QEMU = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"
 # With the dot product, and without.
 CPUS = ["cortex-a76", "cortex-a53"]
+# That cargo may be older than the project asks for.
+ANY_RUST = "--ignore-rust-version"
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +34,8 @@ def cross(root):
 
 @pytest.fixture(scope="module")
 def core(root, cross):
-    run("make", "firmware", f"TARGET={TARGET}", f"CARGO_TARGET_DIR={root}/target/cross", cwd=root, env=cross)
+    variables = f"TARGET={TARGET}", f"CARGO_TARGET_DIR={root}/target/cross", f"CARGO_FLAGS={ANY_RUST}"
+    run("make", "firmware", *variables, cwd=root, env=cross)
     return root / "target/cross" / TARGET / "firmware/libhz_rerank.so"
 
 
@@ -45,7 +48,7 @@ def test_the_core_has_not_grown_and_needs_only_the_c_runtime(core):
 def test_the_cores_own_tests_pass(root, cross):
     """The first CPU has both kinds of kernel, and the tests try each."""
     command = "cargo", "test", "--locked", "-p", "hz-rerank", "--lib", "--no-default-features", "--target", TARGET
-    command += "--config", "profile.dev.package.'*'.opt-level = 0"
+    command += ANY_RUST, "--config", "profile.dev.package.'*'.opt-level = 0"
     assert re.search(r"ok\. [1-9]\d* passed", run(*command, cwd=root, env=cross | {"QEMU_CPU": CPUS[0]}).stdout)
 
 
