@@ -86,7 +86,6 @@ fn surroundings(survey: &Survey, context: &Context, block: &mut Block) {
 
 /// The inputs that follow from the pixels of 16 patches.
 #[inline(always)]
-#[expect(clippy::needless_range_loop, reason = "a lane indexes the inner arrays")]
 fn appearance(survey: &Survey, compared: &Compared, block: &mut Block) {
     let [(a, light_a), (b, light_b)] =
         survey.roles.map(|picture| (&compared.looks[picture], survey.lights[picture]));

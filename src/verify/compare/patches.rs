@@ -389,13 +389,13 @@ mod tests {
                     .collect();
                 correlation(&patch, &warped)
             };
-            for reach in 0..=REACH {
+            for (reach, found) in all[0].correlation.iter().enumerate() {
                 let shifts = REACH - reach..=REACH + reach;
                 let best = shifts
                     .clone()
                     .flat_map(|across| shifts.clone().map(move |down| under(across, down)))
                     .fold(-1.0, f64::max);
-                assert!((best - f64::from(all[0].correlation[reach][lane])).abs() < 1e-3, "{lane} {reach}");
+                assert!((best - f64::from(found[lane])).abs() < 1e-3, "{lane} {reach}");
             }
         }
     }
