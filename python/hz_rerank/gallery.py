@@ -166,13 +166,14 @@ class Gallery(Owner):
         given, labels = Entries(entries), [None] * len(ids) if labels is None else labels
         if not len(ids) == given.count == len(labels):
             raise ArgumentError(f"{len(ids)} ids have {given.count} entries and {len(labels)} labels")
-        call = partial(library.hz_gallery_batch_add, self._address, _texts(ids), _texts(labels), given.array)
+        arguments = self._address, _texts(ids), _texts(labels), given.array
+        call = partial(library.hz_gallery_batch_add, *arguments)
         if data is not None:
             if len(data) != len(ids):
                 raise ArgumentError(f"{len(ids)} ids have data for {len(data)}")
             buffers = [np.frombuffer(own, np.uint8) for own in data]
             spans = (hz_data * len(ids))(*((address(own), own.size) for own in buffers))
-            call = partial(library.hz_gallery_put, *call.args, spans)
+            call = partial(library.hz_gallery_put, *arguments, spans)
         run(lambda: call(given.count, replace), given.images, timeout)
 
     def remove(self, ids: Sequence[str]) -> int:
