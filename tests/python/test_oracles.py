@@ -123,9 +123,6 @@ def test_every_sample_file_shows_what_pillow_sees(data):
             deep = np.asarray(seen)
             opaque = 255 * (deep != seen.info.get("transparency", -1))
             seen = PIL.Image.fromarray(np.dstack([deep >> 8, opaque]).astype("u1"))
-        elif seen.mode == "L" and "transparency" in seen.info:
-            # Pillow scales the pixels of fewer than 8 bits, and forgets their transparent value.
-            seen.info["transparency"] *= 255 // (2 ** path.read_bytes()[24] - 1)
         ours, theirs = (handle.draw(entry, blank)[0].astype(int) for entry in (path, seen.convert("RGBA")))
         assert ours.shape == theirs.shape and abs(ours - theirs).mean() < 1, path
         assert min(seen.size) < 16 or ours.std() > 5, path
