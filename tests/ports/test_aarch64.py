@@ -13,7 +13,7 @@ TARGET = "aarch64-unknown-linux-gnu"
 QEMU = "qemu-aarch64", "-L", "/usr/aarch64-linux-gnu"
 # With the dot product, and without.
 CPUS = ["cortex-a76", "cortex-a53"]
-# That cargo may be older than the project asks for.
+# The cargo in HZ_CROSS_BIN may be older than the project asks for.
 ANY_RUST = "--ignore-rust-version"
 
 
