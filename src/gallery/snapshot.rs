@@ -107,7 +107,7 @@ mod tests {
 
     use super::super::record::{Body, Item};
     use super::*;
-    use crate::index::asmk::Word;
+    use crate::index::asmk::QueryWords;
 
     const WORDS: usize = 40;
 
@@ -159,7 +159,7 @@ mod tests {
                 .unwrap();
             next += count;
 
-            let query = Word::all_of(&signature(-step));
+            let query = QueryWords::of(&signature(-step));
             let signatures = keys.iter().map(|&key| signature(key)).collect::<Vec<_>>();
             let counts = Frequencies::new(WORDS, signatures.iter()).counts;
             assert_eq!(snapshot.frequencies.counts, counts);

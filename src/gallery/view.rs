@@ -10,7 +10,7 @@ use super::{Record, Snapshot};
 use crate::error::Result;
 use crate::features::{Features, Kind};
 use crate::index::Candidates;
-use crate::index::asmk::{Probe, Word};
+use crate::index::asmk::{Probe, QueryWords};
 use crate::runtime::workers::Workers;
 use crate::simd::Cpu;
 
@@ -129,7 +129,7 @@ impl Candidates for View<'_> {
         keys.into()
     }
 
-    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Result<Vec<f32>> {
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &QueryWords) -> Result<Vec<f32>> {
         let frequency = |word: u16| {
             let indexed = self.rows.as_ref().map_or(0, |rows| rows.frequency(word));
             indexed.saturating_add(self.snapshot.frequencies.counts[usize::from(word)])

@@ -11,6 +11,13 @@ use crate::simd::{Cpu, dispatch};
 
 /// Words for each descriptor of a query; a gallery image has one.
 const QUERY_WORDS: usize = 3;
+/// From so many images on, chance outscores a true image that shares few words. A query of few features then takes more words for
+/// each, up to a number for each and a number in all.
+const LARGE_GALLERY: usize = 30_000;
+const MAX_QUERY_WORDS: usize = 8;
+const WIDE_QUERY: usize = 2048;
+/// Past so many images, that number in all falls, so that the postings do not grow.
+const WIDEST_UP_TO: usize = 100_000;
 /// Angles are told apart in so many parts of a full circle.
 pub(crate) const ORIENTATION_BINS: usize = 8;
 /// Perspective and rounding spread a true rotation, so the orientation bins beside the best one count this much.
@@ -24,7 +31,7 @@ const PRIOR_IMAGES: f32 = 50.0;
 const PRIOR_SHARE: f32 = 0.03;
 /// A word in fewer of the images gains no more weight.
 const RAREST_SHARE: f32 = 3e-4;
-/// Where a query's words stand in more images than this, on average, it reads only a share of their postings.
+/// A query reads only a share of its postings if it has taken more words, or if they stand in more images than this on average.
 const LONG_LIST: u64 = 1500;
 const READ_SHARE: f64 = 0.6;
 /// There, a word counts as twice as frequent for such a detour, and a posting must be closer than chance usually makes it.
@@ -49,10 +56,16 @@ pub(crate) struct Word {
     floor: u32,
 }
 
-impl Word {
-    #[cfg(test)]
-    pub fn all_of(Signature { words, signs, orientation_bins }: &Signature) -> Vec<Self> {
-        let word = |((&number, &signs), &orientation_bin)| Self {
+/// The words of a query, in rising order.
+pub(crate) struct QueryWords {
+    all: Vec<Word>,
+    per_descriptor: usize,
+}
+
+#[cfg(test)]
+impl QueryWords {
+    pub fn of(Signature { words, signs, orientation_bins }: &Signature) -> Self {
+        let word = |((&number, &signs), &orientation_bin)| Word {
             number,
             orientation_bin,
             signs,
@@ -61,9 +74,12 @@ impl Word {
             weight: 0,
             floor: 0,
         };
-        words.iter().zip(signs).zip(orientation_bins).map(word).collect()
+        let all = words.iter().zip(signs).zip(orientation_bins).map(word).collect();
+        Self { all, per_descriptor: QUERY_WORDS }
     }
+}
 
+impl Word {
     /// What a query's word adds to an image that has it with these signs.
     #[inline(always)]
     pub fn term(self, signs: u32) -> u32 {
@@ -105,8 +121,18 @@ impl Aggregator<'_> {
     }
 
     /// The words of a query; `None` for other features.
-    pub fn query(self, features: &Features) -> Option<Vec<Word>> {
-        features.is_builtin().then(|| self.aggregate(features, QUERY_WORDS))
+    pub fn query(self, features: &Features) -> Option<QueryWords> {
+        features.is_builtin().then(|| self.query_words(features, QUERY_WORDS))
+    }
+
+    /// More words for built-in features, if a gallery of so many images calls for them.
+    pub fn wider_query(self, features: &Features, images: usize) -> Option<QueryWords> {
+        let per_descriptor = words_per_descriptor(features.len(), images);
+        (per_descriptor > QUERY_WORDS).then(|| self.query_words(features, per_descriptor))
+    }
+
+    fn query_words(self, features: &Features, per_descriptor: usize) -> QueryWords {
+        QueryWords { all: self.aggregate(features, per_descriptor), per_descriptor }
     }
 
     fn aggregate(self, features: &Features, words: usize) -> Vec<Word> {
@@ -157,6 +183,12 @@ impl Aggregator<'_> {
     }
 }
 
+fn words_per_descriptor(descriptors: usize, images: usize) -> usize {
+    let in_all =
+        if images < LARGE_GALLERY { 0 } else { WIDE_QUERY * WIDEST_UP_TO / images.max(WIDEST_UP_TO) };
+    (in_all / descriptors.max(1)).clamp(QUERY_WORDS, MAX_QUERY_WORDS)
+}
+
 /// In how many of a gallery's images each word stands.
 #[derive(Default)]
 pub(crate) struct Frequencies {
@@ -184,9 +216,9 @@ fn weight(count: u32, images: usize) -> f32 {
 }
 
 /// In a large gallery, the words that tell most for the postings that they cost: the rare ones, and those near their features.
-fn pruned(words: Vec<Word>, frequency: &dyn Fn(u16) -> u32) -> Vec<Word> {
+fn pruned(words: Vec<Word>, is_wide: bool, frequency: &dyn Fn(u16) -> u32) -> Vec<Word> {
     let postings: u64 = words.iter().map(|word| u64::from(frequency(word.number))).sum();
-    if postings <= LONG_LIST * words.len() as u64 {
+    if !is_wide && postings <= LONG_LIST * words.len() as u64 {
         return words;
     }
     let cost = |word: &Word| frequency(word.number) as f32 * (1.0 + f32::from(word.detour) / DOUBLING_DETOUR);
@@ -209,14 +241,15 @@ pub(crate) struct Probe {
 
 impl Probe {
     /// `frequency` tells in how many of the gallery's `images` a word stands.
-    pub fn new(query: &[Word], images: usize, frequency: &dyn Fn(u16) -> u32) -> Self {
+    pub fn new(query: &QueryWords, images: usize, frequency: &dyn Fn(u16) -> u32) -> Self {
         let weighted = |word: &Word| Word {
             weight: (weight(frequency(word.number), images) * FULL_WEIGHT as f32).ceil() as u32,
             ..*word
         };
-        let words = pruned(query.iter().map(weighted).collect(), frequency);
+        let words =
+            pruned(query.all.iter().map(weighted).collect(), query.per_descriptor > QUERY_WORDS, frequency);
         let mean = words.iter().map(|word| word.term(word.signs) as f32).sum::<f32>() / words.len() as f32;
-        Self { unit: mean * (words.len() as f32 / QUERY_WORDS as f32).sqrt(), words }
+        Self { unit: mean * (words.len() as f32 / query.per_descriptor as f32).sqrt(), words }
     }
 
     /// For each word of the vocabulary, its place among the query's; past the last where the query lacks it.
@@ -258,5 +291,32 @@ impl Probe {
         };
         let best = (0..ORIENTATION_BINS).map(around).fold(0.0, f32::max);
         if best <= 0.0 { 0.0 } else { best / (self.unit * (image_words.max(1) as f32).sqrt()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_query_of_few_features_in_a_large_gallery_takes_more_words() {
+        let cases =
+            [(250, 29_999), (250, 100_000), (250, 200_000), (250, 1_000_000), (1000, 50_000), (0, 50_000)];
+        assert_eq!(
+            cases.map(|(features, images)| words_per_descriptor(features, images)),
+            [3, 8, 4, 3, 3, 8]
+        );
+    }
+
+    #[test]
+    fn where_lists_are_long_the_most_frequent_words_are_left_out() {
+        let signature =
+            Signature { words: vec![0, 1, 2, 3], signs: vec![0; 4], orientation_bins: vec![0; 4] };
+        let read = |unit: u32| {
+            let frequency = |word: u16| unit * [4, 1, 3, 2][usize::from(word)];
+            let probe = Probe::new(&QueryWords::of(&signature), 100_000, &frequency);
+            probe.words.iter().map(|word| word.number).collect::<Vec<_>>()
+        };
+        assert_eq!((read(600), read(601)), (vec![0, 1, 2, 3], vec![1, 2, 3]));
     }
 }

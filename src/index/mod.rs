@@ -54,7 +54,7 @@ pub(crate) trait Scorer: Send + Sync {
 /// A query's features, with their visual words if those choose its shortlist.
 pub(crate) struct Query {
     pub features: Arc<Features>,
-    words: Option<Vec<asmk::Word>>,
+    words: Option<asmk::QueryWords>,
 }
 
 /// What a query is scored against.
@@ -67,5 +67,5 @@ pub(crate) trait Candidates: Sync {
     /// For each entry, a key that changes whenever its features do.
     fn identities(&self) -> Cow<'_, [u64]>;
     /// Each entry's ASMK score against a query with these words.
-    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[asmk::Word]) -> Result<Vec<f32>>;
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &asmk::QueryWords) -> Result<Vec<f32>>;
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::OnceLock;
 
 use super::Candidates;
-use super::asmk::{Frequencies, Probe, Word};
+use super::asmk::{Frequencies, Probe, QueryWords};
 use crate::error::Result;
 use crate::features::{Kind, Listed};
 use crate::runtime::workers::Workers;
@@ -45,7 +45,7 @@ impl Candidates for Scan {
         self.identities.get_or_init(|| self.gallery.iter().map(|entry| entry.fingerprint()).collect()).into()
     }
 
-    fn asmk(&self, cpu: Cpu, workers: Workers, words: &[Word]) -> Result<Vec<f32>> {
+    fn asmk(&self, cpu: Cpu, workers: Workers, words: &QueryWords) -> Result<Vec<f32>> {
         let probe = Probe::new(words, self.count(), &|word| self.frequencies.counts[usize::from(word)]);
         let table = probe.table(self.frequencies.counts.len());
         let score = |entry: &Listed| entry.signature().map_or(0.0, |image| probe.score(cpu, &table, image));

@@ -102,7 +102,8 @@ impl Scorer for Asmk {
     fn scores(&self, workers: Workers, query: &Query, candidates: &dyn Candidates) -> Result<Scores> {
         let global = self.global.scores(workers, query, candidates)?;
         let Some(words) = &query.words else { return Ok(global) };
-        let mut values = candidates.asmk(self.cpu, workers, words)?;
+        let wider = self.aggregator(workers).wider_query(&query.features, candidates.count());
+        let mut values = candidates.asmk(self.cpu, workers, wider.as_ref().unwrap_or(words))?;
         if global.measure != Measure::None {
             for (score, global) in values.iter_mut().zip(global.values) {
                 *score = (score.sqrt() + self.global_weight * global.max(0.0)).powi(2);
