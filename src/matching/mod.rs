@@ -1,5 +1,6 @@
 //! Putative matches between two images.
 
+mod cells;
 mod euclidean;
 mod mutual;
 

@@ -6,13 +6,12 @@
 
 use std::ops::Range;
 
-use fearless_simd::{i8x16, i16x32, i32x4, prelude::*};
+use fearless_simd::{i8x16, i32x4, prelude::*};
 
-use super::isa::{Isa, Slab};
-use super::{Cpu, baseline, dispatch};
+use super::baseline;
 
 const MAX_LENGTH: i32 = 127;
-const MAX_COMPONENT: i8 = 90;
+pub(super) const MAX_COMPONENT: i8 = 90;
 
 /// Rows of codes, each padded with zeros to whole groups of four dimensions.
 #[derive(Clone, Debug, PartialEq)]
@@ -121,7 +120,7 @@ fn sum(code: &[i8]) -> i32 {
     code.iter().map(|&value| i32::from(value)).sum()
 }
 
-fn squared_length(code: &[i8]) -> i32 {
+pub(super) fn squared_length(code: &[i8]) -> i32 {
     code.iter().map(|&value| i32::from(value).pow(2)).sum()
 }
 
@@ -138,8 +137,8 @@ fn in_range(code: &[i8]) -> bool {
 #[derive(Clone, Copy)]
 pub(crate) struct CodesView<'a> {
     pub(super) steps: usize,
-    groups: &'a [[i8; 4]],
-    biases: &'a [i16],
+    pub(super) groups: &'a [[i8; 4]],
+    pub(super) biases: &'a [i16],
 }
 
 impl CodesView<'_> {
@@ -151,80 +150,5 @@ impl CodesView<'_> {
     #[inline(always)]
     pub(super) fn with_steps(self, steps: usize) -> Self {
         Self { steps, ..self }
-    }
-}
-
-/// Transposed codes, 32 to a block, so that one row is compared with 32 of them at once.
-pub(crate) struct Panel {
-    pub(super) cpu: Cpu,
-    pub(super) len: usize,
-    /// Components, made unsigned by adding [`MAX_COMPONENT`].
-    slabs: Vec<Slab>,
-    /// `−⌊|a|²/2⌋` of each lane; the least value where a lane is padding.
-    biases: Vec<[i16; 32]>,
-}
-
-impl Panel {
-    pub fn new(cpu: Cpu, codes: CodesView) -> Self {
-        fn group_of<I: Isa>(_: I) -> usize {
-            I::GROUP
-        }
-        let (group, flip) = match cpu {
-            #[cfg(target_arch = "aarch64")]
-            Cpu::NeonDot(..) => (super::arm::Dot::GROUP, super::arm::Dot::FLIP),
-            _ => (dispatch!(cpu, isa => group_of(isa)), 0),
-        };
-        let blocks = codes.len().div_ceil(32);
-        let mut slabs = vec![Slab([MAX_COMPONENT as u8 ^ flip; 128]); blocks * codes.steps];
-        let mut biases = vec![[i16::MIN; 32]; blocks];
-        let places = [0, 1, 2, 3].map(|dimension| dimension / group * 32 * group + dimension % group);
-        for (index, row) in codes.groups.chunks_exact(codes.steps).enumerate() {
-            let (block, lane) = (index / 32, index % 32);
-            biases[block][lane] = (-squared_length(row.as_flattened()) / 2) as i16;
-            for (slab, values) in slabs[block * codes.steps..].iter_mut().zip(row) {
-                for (place, value) in places.into_iter().zip(values) {
-                    slab.0[place + lane * group] = value.wrapping_add(MAX_COMPONENT) as u8 ^ flip;
-                }
-            }
-        }
-        Self { cpu, len: codes.len(), slabs, biases }
-    }
-
-    pub(super) fn blocks(&self) -> usize {
-        self.biases.len()
-    }
-
-    /// The closeness of `ROWS` rows, from `first` on, to the lanes of one block.
-    #[inline(always)]
-    pub(super) fn closeness<I: Isa, const ROWS: usize>(
-        &self,
-        isa: I,
-        block: usize,
-        rows: CodesView,
-        first: usize,
-    ) -> [i16x32<I>; ROWS] {
-        let steps = rows.steps;
-        let slabs = &self.slabs[block * steps..][..steps];
-        let groups = &rows.groups[first * steps..][..ROWS * steps];
-        let mut closeness = [i16x32::load_array_ref(isa, &self.biases[block]); ROWS];
-        let biases = &rows.biases[first..][..ROWS];
-        #[cfg(target_arch = "aarch64")]
-        if let Cpu::NeonDot(_, dot) = self.cpu {
-            for ((closeness, row), &bias) in closeness.iter_mut().zip(groups.chunks_exact(steps)).zip(biases)
-            {
-                *closeness = closeness.saturating_add(dot.products(isa, slabs, row) + bias);
-            }
-            return closeness;
-        }
-        let mut sums = [isa.no_sums(); ROWS];
-        for (step, slab) in slabs.iter().enumerate() {
-            for (row, sum) in sums.iter_mut().enumerate() {
-                *sum = isa.add_products(*sum, slab, &groups[row * steps + step]);
-            }
-        }
-        for ((closeness, &sum), &bias) in closeness.iter_mut().zip(&sums).zip(biases) {
-            *closeness = closeness.saturating_add(isa.wrap_sums(sum) + bias);
-        }
-        closeness
     }
 }

@@ -8,8 +8,10 @@ use fearless_simd::{i16x32, prelude::*};
 pub(crate) struct Slab(pub [u8; 128]);
 
 pub(crate) trait Isa: Simd {
-    /// How many consecutive dimensions of one code lie side by side in a [`Slab`]: 1, 2 or 4.
+    /// How many consecutive dimensions of one code lie side by side in a [`Slab`]: 1 or 4.
     const GROUP: usize;
+    /// For how many rows the sums fit in the registers.
+    const ROWS: usize;
     /// 32 running dot products.
     type Sums: Copy;
 

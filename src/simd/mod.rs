@@ -7,7 +7,9 @@ mod codes;
 mod floats;
 mod isa;
 mod nearest;
+mod panel;
 mod portable;
+mod probes;
 #[cfg(feature = "toolbox")]
 pub(crate) mod products;
 mod transpose;
@@ -15,11 +17,13 @@ mod within;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
-pub(crate) use codes::{Codes, CodesView, Panel};
+pub(crate) use codes::{Codes, CodesView};
 pub(crate) use fearless_simd::{f32x16, i16x32, i32x16, prelude};
 pub(crate) use floats::squared_distance;
 pub(crate) use isa::Isa;
 pub(crate) use nearest::{Neighbour, Neighbours};
+pub(crate) use panel::Panel;
+pub(crate) use probes::Probes;
 pub(crate) use transpose::{transpose, transpose_square};
 pub(crate) use within::Survey;
 

@@ -1,13 +1,12 @@
-//! Exhaustive nearest neighbours between a [`Panel`] and rows of codes. Ties go to the lower index.
+//! Nearest neighbours between a [`Panel`] and rows of codes. Ties go to the lower index.
 
 use fearless_simd::{i16x32, prelude::*};
 
-use super::{CodesView, Isa, Panel, dispatch, lanes_of};
+use super::panel::USUAL_STEPS;
+use super::{CodesView, Isa, Panel, Probes, dispatch, lanes_of};
 
 /// Rows handled together: enough independent sums to hide the latency of the dot product.
 pub(super) const TILE_ROWS: usize = 4;
-/// Groups of four dimensions in a built-in descriptor, for which the kernels are unrolled.
-const USUAL_STEPS: usize = 8;
 
 /// 32 lanes on a cache line of their own.
 #[derive(Clone, Copy)]
@@ -115,8 +114,9 @@ struct Best<I: Isa> {
 
 impl<I: Isa> Best<I> {
     #[inline(always)]
-    fn meet(&mut self, closeness: i16x32<I>, row: i16x32<I>, nearest_to_row: &mut Lanes) {
-        self.row = closeness.simd_gt(self.first).select(row, self.row);
+    fn meet(&mut self, isa: I, closeness: i16x32<I>, row: u16, nearest_to_rows: &mut [Lanes]) {
+        let nearest_to_row = &mut nearest_to_rows[usize::from(row)];
+        self.row = closeness.simd_gt(self.first).select(i16x32::splat(isa, row as i16), self.row);
         self.second = self.second.max(self.first.min(closeness));
         self.first = self.first.max(closeness);
         nearest_to_row.0 = closeness.max(nearest_to_row.0).into();
@@ -126,34 +126,39 @@ impl<I: Isa> Best<I> {
 impl Panel {
     /// The neighbours of each of the panel's codes among at most 2¹⁶ rows; none if there are no rows.
     pub fn neighbours(&self, rows: CodesView) -> Neighbours<'_> {
+        self.probed_neighbours(rows, None)
+    }
+
+    /// The same, but a block meets only the rows that probe it, if there are `probes`.
+    pub fn probed_neighbours(&self, rows: CodesView, probes: Option<&Probes>) -> Neighbours<'_> {
         if rows.len() == 0 {
             return Neighbours { panel: self, blocks: Vec::new(), rows: Vec::new() };
         }
         dispatch!(self.cpu, isa => match rows.steps {
-            USUAL_STEPS => self.neighbours_on(isa, rows.with_steps(USUAL_STEPS)),
-            _ => self.neighbours_on(isa, rows),
+            USUAL_STEPS => self.neighbours_on(isa, rows.with_steps(USUAL_STEPS), probes),
+            _ => self.neighbours_on(isa, rows, probes),
         })
     }
 
     #[inline(always)]
-    fn neighbours_on<I: Isa>(&self, isa: I, rows: CodesView) -> Neighbours<'_> {
+    fn neighbours_on<I: Isa>(&self, isa: I, rows: CodesView, probes: Option<&Probes>) -> Neighbours<'_> {
         let far = i16x32::splat(isa, i16::MIN);
         let mut nearest_to_rows = vec![Lanes(*far); rows.len()];
         let mut blocks = Vec::with_capacity(self.blocks());
-        for block in 0..self.blocks() {
-            let mut row = i16x32::splat(isa, 0);
-            let mut best = Best { first: far, second: far, row };
-            let (tiles, rest) = nearest_to_rows.as_chunks_mut::<TILE_ROWS>();
-            for (tile, nearest) in tiles.iter_mut().enumerate() {
-                let closeness = self.closeness::<I, TILE_ROWS>(isa, block, rows, tile * TILE_ROWS);
-                for (&closeness, nearest) in closeness.iter().zip(nearest) {
-                    best.meet(closeness, row, nearest);
-                    row += 1;
+        let mut indices: Vec<_> = (0..rows.len()).map(|index| index as u16).collect();
+        for number in 0..self.blocks() {
+            let count = probes.map_or(rows.len(), |probes| probes.list(number, &mut indices));
+            let block = self.block(number, rows.steps);
+            let mut best = Best { first: far, second: far, row: i16x32::splat(isa, 0) };
+            let (tiles, rest) = indices[..count].as_chunks::<TILE_ROWS>();
+            for tile in tiles {
+                let closeness = block.closeness(isa, rows, tile.map(usize::from));
+                for (&closeness, &index) in closeness.iter().zip(tile) {
+                    best.meet(isa, closeness, index, &mut nearest_to_rows);
                 }
             }
-            for (index, nearest) in (tiles.len() * TILE_ROWS..).zip(rest) {
-                best.meet(self.closeness::<I, 1>(isa, block, rows, index)[0], row, nearest);
-                row += 1;
+            for &index in rest {
+                best.meet(isa, block.closeness(isa, rows, [index.into()])[0], index, &mut nearest_to_rows);
             }
             blocks.push([best.first.into(), best.second.into(), best.row.into()]);
         }
@@ -168,7 +173,7 @@ impl Panel {
         let mut all = [far; Self::MAX_SEARCHED / 32];
         let all = &mut all[..self.blocks()];
         for (block, closeness) in all.iter_mut().enumerate() {
-            *closeness = self.closeness::<I, 1>(isa, block, row, 0)[0];
+            *closeness = self.block(block, row.steps).closeness(isa, row, [0])[0];
         }
         for _ in 0..count.min(self.len) {
             let mut top = far;
@@ -249,6 +254,33 @@ mod tests {
             ((f32::from(all[0].0) + 1.0) / (f32::from(rival) + 1.0) < 0.9).then_some((lane, all[0].1))
         };
         (0..).zip(lanes.rows()).filter_map(passes).collect()
+    }
+
+    #[test]
+    fn a_block_meets_the_rows_that_are_nearly_as_close_to_its_centre_as_to_any() {
+        let mut rng = ChaCha8Rng::seed_from_u64(2);
+        for (blocks, size) in [(1, 1), (3, 31), (4, 64), (7, 97), (9, 200), (30, 130)] {
+            let [centres, rows] = [blocks, size].map(|count| random_codes(&mut rng, 32, count));
+            let probes = |block: usize, row: &[i8]| {
+                let nearest = centres.rows().map(|centre| closeness(centre, row)).max().unwrap();
+                closeness(centres.row(block), row) >= nearest - 2000
+            };
+            for (cpu, block) in
+                Cpu::available().into_iter().flat_map(|cpu| (0..blocks).map(move |b| (cpu, b)))
+            {
+                let all = 0..size as u16;
+                let probing: Vec<_> =
+                    all.clone().filter(|&row| probes(block, rows.row(row.into()))).collect();
+                let mut listed = vec![0; size];
+                let count = Probes::new(cpu, centres.view(0..blocks), rows.view(0..size), 2000)
+                    .list(block, &mut listed);
+                assert_eq!(
+                    listed[..count],
+                    if probing.len() < 16 { all.collect() } else { probing },
+                    "{cpu:?}"
+                );
+            }
+        }
     }
 
     #[test]

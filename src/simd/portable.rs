@@ -6,6 +6,7 @@ use super::isa::{Isa, Slab};
 
 impl Isa for super::Baseline {
     const GROUP: usize = 1;
+    const ROWS: usize = 4;
     type Sums = i16x32<Self>;
 
     #[inline(always)]

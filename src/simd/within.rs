@@ -4,6 +4,7 @@
 use fearless_simd::{i16x32, prelude::*};
 
 use super::nearest::{Lanes, TILE_ROWS};
+use super::panel::consecutive;
 use super::{CodesView, Isa, Panel, lanes_of};
 
 /// The closeness of one block of a panel to each of some rows.
@@ -52,15 +53,16 @@ impl Survey {
     ) -> [[u16; 32]; 2] {
         let (far, zero) = (i16x32::splat(isa, i16::MIN), i16x32::splat(isa, 0));
         let mut nearest = TwoNearest { closeness: [far; 2], rows: [zero; 2], next_row: zero };
+        let block = panel.block(block, rows.steps);
         let (tiles, rest) = self.closeness.as_chunks_mut::<TILE_ROWS>();
         for (tile, kept) in tiles.iter_mut().enumerate() {
-            let closeness = panel.closeness::<I, TILE_ROWS>(isa, block, rows, tile * TILE_ROWS);
+            let closeness = block.closeness::<I, TILE_ROWS>(isa, rows, consecutive(tile * TILE_ROWS));
             for (&closeness, kept) in closeness.iter().zip(kept) {
                 nearest.meet(closeness, kept);
             }
         }
         for (index, kept) in (tiles.len() * TILE_ROWS..).zip(rest) {
-            nearest.meet(panel.closeness::<I, 1>(isa, block, rows, index)[0], kept);
+            nearest.meet(block.closeness(isa, rows, [index])[0], kept);
         }
         bytemuck::cast([*nearest.rows[0], *nearest.rows[1]])
     }
