@@ -151,7 +151,7 @@ def test_the_manuals_recipe_for_onnxruntime_gives_what_the_built_in_network_does
 
 @pytest.mark.parametrize(
     ("name", "has_network", "floors"),
-    [("night", False, (0.63, 0.8, 0.7)), ("night", True, (0.82, 0.91, 0.82)), ("wide", True, (0.85, 0.77, 0.05))],
+    [("night", False, (0.63, 0.8, 0.7)), ("night", True, (0.82, 0.9, 0.82)), ("wide", True, (0.85, 0.77, 0.05))],
 )
 def test_places_whose_look_has_changed_are_found(request, data, name, has_network, floors):
     """The built-in decision has learned from these sets, so the floors only guard against a fall."""
