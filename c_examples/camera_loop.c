@@ -43,7 +43,7 @@ int main(int argc, char** argv) {
   hz_objects* found = NULL;
   check(hz_tracker_create(gallery, &tracker));
   check(hz_interrupt_set(SECONDS_A_FRAME, NULL));
-  for (long number = 0; fread(pixels, 1, size, stdin) == size; number++) {
+  for (long number = 0; read_frame(pixels, size); number++) {
     if (number == 0) {
       check(hz_camera_set(handle, &frame, NULL));
       continue;

@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
   void* handle = NULL;
   check(hz_gallery_create("profile = 'delg'\nthreads = 1", &gallery));
   check(hz_gallery_handle(gallery, &handle));
-  for (long number = 0; fread(npu_output, sizeof npu_output, 1, stdin) == 1; number++) {
+  for (long number = 0; read_frame(npu_output, sizeof npu_output); number++) {
     hz_features* features = NULL;
     check(hz_maps_extract(handle, &level, 1, 1920, 1080, &features));
     if (number < atol(argv[1])) {

@@ -3,10 +3,12 @@
 // An image's class is the name of its folder. Prints the figures, saves them as OUT_DIR/figures.json, and
 // copies each query with its top 20 to a folder of its own under OUT_DIR.
 #include <algorithm>
+#include <cctype>
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <map>
 #include <memory>
 #include <set>
@@ -30,6 +32,12 @@ void check(int status) {
   if (status != HZ_OK) throw std::runtime_error(hz_last_error());
 }
 
+// As the library takes a path. On Windows, c_str() is a wide string, and string() cannot spell every name.
+std::string utf8(const fs::path& path) {
+  const auto text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
 template <class Job>
 double seconds_of(Job job) {
   const auto start = std::chrono::steady_clock::now();
@@ -43,7 +51,7 @@ bool may_be_image(const fs::path& file) {
                                                ".delg_global", ".html", ".hz", ".ini",
                                                ".json", ".log", ".md", ".mov", ".mp4", ".pdf",
                                                ".toml", ".txt", ".xml", ".xmp", ".y4m", ".yaml", ".zip"};
-  std::string extension = file.extension().string();
+  std::string extension = utf8(file.extension());
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return !others.count(extension) && file.filename() != "LICENSE" && file.filename() != "README";
 }
@@ -57,7 +65,7 @@ void find_images(const fs::path& folder, std::set<fs::path> ancestors, std::set<
   if (!ancestors.insert(real).second || (is_link && below_link && !linked.insert(real).second)) return;
   for (const fs::path& path : std::set<fs::path>(fs::directory_iterator(folder), {})) {
     std::error_code broken;
-    if (path.filename().string()[0] == '.') continue;
+    if (utf8(path.filename())[0] == '.') continue;
     if (fs::is_directory(path, broken)) find_images(path, ancestors, linked, images, below_link || is_link);
     if (fs::is_regular_file(path, broken) && may_be_image(path)) images.push_back(path);
   }
@@ -67,7 +75,7 @@ std::vector<fs::path> images_under(const fs::path& folder) {
   std::vector<fs::path> images;
   std::set<fs::path> linked;
   find_images(folder, {}, linked, images);
-  if (images.empty()) throw std::runtime_error(folder.string() + " holds no images");
+  if (images.empty()) throw std::runtime_error(utf8(folder) + " holds no images");
   return images;
 }
 
@@ -94,8 +102,10 @@ class Classes {
 class Extracted {
  public:
   Extracted(const void* handle, const fs::path* paths, size_t count) : features_(count) {
+    std::vector<std::string> names(count);
+    std::transform(paths, paths + count, names.begin(), utf8);
     std::vector<const void*> batch;
-    for (size_t i = 0; i < count; i++) batch.push_back(paths[i].c_str());
+    for (const std::string& name : names) batch.push_back(name.c_str());
     seconds = seconds_of([&] { check(hz_batch_extract(handle, batch.data(), size(), features_.data())); });
     for (hz_features* features : features_) entries.push_back(reinterpret_cast<const char*>(features));
   }
@@ -173,22 +183,22 @@ struct Figures {
 
 std::ofstream create(const fs::path& path) {
   std::ofstream file(path);
-  if (!file) throw std::runtime_error("cannot write " + path.string());
+  if (!file) throw std::runtime_error("cannot write " + utf8(path));
   file.exceptions(std::ios::failbit | std::ios::badbit);
   return file;
 }
 
 // Gives an empty folder for the new results. Those of an earlier run stay until `commit_output`.
 fs::path prepare_output(const fs::path& out, const std::vector<fs::path>& inputs) {
-  const std::string inside = (fs::weakly_canonical(fs::absolute(out)) / "").string();
+  const std::string inside = utf8(fs::weakly_canonical(fs::absolute(out)) / "");
   for (const fs::path& input : inputs) {
-    const std::string path = (fs::canonical(input) / "").string();
+    const std::string path = utf8(fs::canonical(input) / "");
     if (path.rfind(inside, 0) == 0 || inside.rfind(path, 0) == 0) {
-      throw std::runtime_error(out.string() + " and " + input.string() + " lie one inside the other");
+      throw std::runtime_error(utf8(out) + " and " + utf8(input) + " lie one inside the other");
     }
   }
   if (fs::exists(out) && !fs::is_empty(out) && !fs::exists(out / kMarker)) {
-    throw std::runtime_error(out.string() + " holds other files; name a new folder");
+    throw std::runtime_error(utf8(out) + " holds other files; name a new folder");
   }
   fs::remove_all(out / kStaging);
   fs::create_directories(out / kStaging);
@@ -209,15 +219,15 @@ void commit_output(const fs::path& out) {
 void save_top(const fs::path& folder, const fs::path& query, double average_precision, const Ranking& ranking,
               const std::vector<fs::path>& gallery) {
   fs::create_directories(folder);
-  fs::copy_file(query, folder / ("query" + query.extension().string()));
+  fs::copy_file(query, folder / (fs::path("query") += query.extension()));
   std::ofstream list = create(folder / "results.txt");
-  list << "query " << query << "\nAP " << average_precision << "\n";
+  list << "query " << std::quoted(utf8(query)) << "\nAP " << average_precision << "\n";
   for (size_t rank = 0; rank < std::min(kCopied, gallery.size()); rank++) {
     const fs::path& image = gallery[ranking.index[rank]];
     char name[32];
     std::snprintf(name, sizeof name, "%02d_%.3f", static_cast<int>(rank + 1), ranking.similarity[rank]);
-    fs::copy_file(image, folder / (name + image.extension().string()));
-    list << rank + 1 << " " << ranking.similarity[rank] << " " << image << "\n";
+    fs::copy_file(image, folder / (fs::path(name) += image.extension()));
+    list << rank + 1 << " " << ranking.similarity[rank] << " " << std::quoted(utf8(image)) << "\n";
   }
   list.close();
 }
@@ -259,18 +269,22 @@ void run(const fs::path& gallery_dir, const fs::path& query_dir, const fs::path&
   json.close();
   commit_output(out);
   figures.print(gallery_paths.size());
-  std::printf("top %zu        %s\n", kCopied, out.c_str());
+  std::printf("top %zu        %s\n", kCopied, utf8(out).c_str());
 }
 
 }  // namespace
 
+#ifdef _WIN32
+int wmain(int argc, wchar_t** argv) {  // MinGW needs -municode.
+#else
 int main(int argc, char** argv) {
+#endif
   if (argc != 4 && argc != 5) {
-    std::fprintf(stderr, "usage: %s GALLERY_DIR QUERY_DIR OUT_DIR [CONFIG_TOML_TEXT]\n", argv[0]);
+    std::fprintf(stderr, "usage: retrieval_demo GALLERY_DIR QUERY_DIR OUT_DIR [CONFIG_TOML_TEXT]\n");
     return 2;
   }
   try {
-    run(argv[1], argv[2], argv[3], argc == 5 ? argv[4] : nullptr);
+    run(argv[1], argv[2], argv[3], argc == 5 ? utf8(argv[4]).c_str() : nullptr);
     return 0;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s\n", error.what());

@@ -11,6 +11,9 @@
 /* A call that returns int gives HZ_OK or a negative HZ_ERROR_*; hz_last_error() then has the message,
  * and no output has been written. */
 
+/* A path is in the bytes that the system takes. On Windows it is UTF-8 or, where it is not, in the process's code page,
+ * and never a wide string: pass path.u8string(), not path.c_str(). */
+
 /* A similarity above this means verified: the same object. */
 #define HZ_VERIFIED_ABOVE 0.6f
 

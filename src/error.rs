@@ -108,7 +108,19 @@ macro_rules! ensure {
     };
 }
 
-pub(crate) use {ensure, error};
+/// Refuses a job that the smallest firmware core leaves out. There, the compiler drops the code that follows.
+macro_rules! unless_smallest {
+    ($job:literal) => {
+        $crate::error::ensure!(
+            !cfg!(smallest),
+            Config,
+            "the smallest core cannot {}; build it without SMALLEST",
+            $job
+        );
+    };
+}
+
+pub(crate) use {ensure, error, unless_smallest};
 
 /// Refuses a configuration value outside its range, NaN included.
 pub(crate) fn check_range<T: PartialOrd + Display>(

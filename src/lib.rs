@@ -36,6 +36,8 @@
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
+// The smallest core has only the C calls that search an export, which leaves the helpers of the others unused.
+#![cfg_attr(smallest, allow(unused))]
 
 // Each module imports only from those declared above it. `pipeline` is the first to read.
 mod error;

@@ -2,6 +2,8 @@
 
 import ctypes as c
 import os
+import sys
+from ctypes.util import find_library
 from pathlib import Path
 from typing import Any
 
@@ -153,10 +155,16 @@ def _check(status: Any, *_: Any) -> Any:
         raise ERRORS.get(status, Error)(library.hz_last_error().decode())
 
 
+def _installed() -> str:
+    """The library in the package or, if that has none, the system's."""
+    if own := next(Path(__file__).parent.glob("*hz_rerank.*"), None):
+        return str(own)
+    # Windows finds a DLL on the PATH only by its full name.
+    return "libhz_rerank.so.0" if sys.platform == "linux" else find_library("hz_rerank") or "hz_rerank"
+
+
 def _load() -> c.CDLL:
-    loaded = c.CDLL(
-        os.environ.get("HZ_LIBRARY") or str(next(Path(__file__).parent.glob("*hz_rerank.*"), "libhz_rerank.so.0"))
-    )
+    loaded = c.CDLL(os.environ.get("HZ_LIBRARY") or _installed())
     for name, arguments in CHECKED.items():
         function = getattr(loaded, f"hz_{name}")
         function.argtypes, function.errcheck = [KINDS[letter] for letter in arguments], _check

@@ -15,6 +15,7 @@ fn global_path(local: &Path) -> PathBuf {
 
 /// The bytes of a local file, and of the global one beside it if there is one.
 pub(super) fn read(path: &Path) -> Result<[Vec<u8>; 2]> {
+    crate::error::unless_smallest!("read DELF files");
     let local = OpenFile::new(path)?.read()?;
     let beside = global_path(path);
     let global = if beside.try_exists()? {

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::{Config, Profile};
-use crate::error::{Error, Result, ensure};
+use crate::error::{Error, Result, ensure, unless_smallest};
 use crate::extract::dense::{Attention, Gem, TOKEN_CODEBOOK};
 use crate::extract::{Dense, Encoder, NetworkOptions, Reduction, Unencoded};
 use crate::gallery::Files;
@@ -54,7 +54,10 @@ pub(super) fn verifier(cpu: Cpu, config: &Config, tree: Option<TreeSearch>) -> A
 
 /// A file holds the codebook of built-in features or that of a network's. The other is then the default.
 fn read_codebook(cpu: Cpu, config: &Config, file: &[u8]) -> Result<(Codebook, Reduction)> {
-    let builtin = || Codebook::from_bytes(cpu, Codebook::builtin_file());
+    let builtin = || {
+        unless_smallest!("search an export that lacks the codebook of built-in features");
+        Codebook::from_bytes(cpu, Codebook::builtin_file())
+    };
     if file.is_empty() {
         return Ok((builtin()?, default_reduction(config)?));
     } else if Whitening::is_file(file) {
@@ -71,7 +74,7 @@ fn read_codebook(cpu: Cpu, config: &Config, file: &[u8]) -> Result<(Codebook, Re
 /// Under `places` with its own model, a caller's maps are taken to be that model's.
 fn default_reduction(config: &Config) -> Result<Reduction> {
     let applies = config.profile == Profile::Places && config.network.has_model_of(&NetworkOptions::global());
-    let builtin = applies.then(|| Whitening::from_bytes(TOKEN_CODEBOOK)).transpose()?;
+    let builtin = (applies && !cfg!(smallest)).then(|| Whitening::from_bytes(TOKEN_CODEBOOK)).transpose()?;
     Ok(builtin
         .and_then(|builtin| Reduction::of_builtin(builtin, config.dense.dimensions))
         .unwrap_or_default())

@@ -114,6 +114,9 @@ impl Features {
             5.. => file.one::<[u8; 3]>()?.map(|flag| flag != 0),
             version => [version == 4, false, false],
         };
+        if family != SIFT {
+            crate::error::unless_smallest!("read features other than built-in ones");
+        }
         let extent = file.one::<Extent>()?;
         let keypoints = match has_picture {
             true => file.many(count)?.into_iter().map(|packed| Keypoint::unpacked(packed, extent)).collect(),

@@ -2,14 +2,12 @@
 
 use std::ffi::CStr;
 use std::fmt::Display;
-use std::path::Path;
 use std::ptr::NonNull;
 
 use libc::{c_char, c_int};
 use ndarray::ArrayView2;
 
 use crate::error::{Result, ensure, error};
-use crate::runtime::files::path_of;
 
 pub(super) fn pointer<T>(name: impl Display, pointer: *const T) -> Result<NonNull<T>> {
     ensure!(pointer.is_aligned(), Argument, "{name} is not aligned for its type");
@@ -71,8 +69,4 @@ pub(super) unsafe fn has_tag(start: NonNull<u8>, tag: [u8; 8]) -> bool {
 
 pub(super) unsafe fn text<'a>(name: &str, text: *const c_char) -> Result<&'a CStr> {
     Ok(unsafe { CStr::from_ptr(pointer(name, text)?.as_ptr()) })
-}
-
-pub(super) unsafe fn file_path<'a>(name: &str, start: *const c_char) -> Result<&'a Path> {
-    path_of(unsafe { text(name, start) }?.to_bytes())
 }

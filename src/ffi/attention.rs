@@ -2,10 +2,11 @@
 
 use libc::{c_char, c_int};
 
-use super::arguments::{file_path, fill_optional, pointer};
+use super::arguments::{fill_optional, pointer};
 use super::error::boundary;
 use super::maps::hz_map;
 use super::object::Object;
+use super::paths::file_path;
 use crate::extract::dense::Attention;
 use crate::runtime::files::load;
 

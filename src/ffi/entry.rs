@@ -9,10 +9,10 @@ use super::arguments::{count, has_tag, pointer, slice};
 use super::features::hz_features;
 use super::growable::Growable;
 use super::object::Object;
+use super::paths::path_of;
 use crate::engine::{Engine, Entry, FrameLayout};
 use crate::error::{Result, ensure, error};
 use crate::image::{Image, PixelFormat, Pixels, Region, Source};
-use crate::runtime::files::path_of;
 
 /// Also spelt out in `HZ_IMAGE_INIT`, in cbindgen.toml.
 const IMAGE_TAG: [u8; 8] = *b"\xFFHZIMAGE";

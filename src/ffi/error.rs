@@ -48,6 +48,8 @@ pub(super) fn boundary(call: impl FnOnce() -> Result<()>) -> c_int {
         Err(error!(Internal, "internal error: {}", cause.unwrap_or("unknown")))
     });
     IN_CALL.set(false);
+    #[cfg(windows)]
+    super::paths::forget();
     let Err(error) = result else { return HZ_OK };
     let message = CString::new(error.to_string().replace('\0', "\\0")).unwrap_or_default();
     _ = LAST_ERROR.try_with(|last| last.replace(message));

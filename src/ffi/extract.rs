@@ -28,6 +28,7 @@ pub unsafe extern "C" fn hz_extract(
 /// Gives an entry's built-in features with what your own network made of its image: the global descriptor of network, and its
 /// float descriptors, if it has any, as patch tokens. network is from hz_maps_extract or hz_features_create, and spans the same
 /// image at any size. The handle's own network does not run. Free the result with hz_features_free.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_attach(
     handle: *const c_void,
@@ -44,6 +45,7 @@ pub unsafe extern "C" fn hz_features_attach(
 }
 
 /// hz_extract for count entries, which keeps the handle's threads busier. out receives count pointers.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_batch_extract(
     handle: *const c_void,

@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use libc::{c_char, c_int, c_void};
 
-use super::arguments::{self, file_path, optional_slice, pointer, slice};
+use super::arguments::{self, optional_slice, pointer, slice};
 use super::error::boundary;
 use super::growable::Growable;
 use super::object::Object;
+use super::paths::file_path;
 use crate::engine;
 use crate::error::{Result, ensure, error};
 use crate::features::{Arrays, Descriptors, Family, Features};
@@ -135,6 +136,7 @@ impl Growable for hz_features_info {
 }
 
 /// Builds features from a caller's own arrays. They work on any handle.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_create(arrays: *const hz_arrays, out: *mut *mut hz_features) -> c_int {
     boundary(|| unsafe {
@@ -146,6 +148,7 @@ pub unsafe extern "C" fn hz_features_create(arrays: *const hz_arrays, out: *mut 
 }
 
 /// Loads features from the bytes of a features file.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_load(
     bytes: *const c_void,
@@ -162,6 +165,7 @@ pub unsafe extern "C" fn hz_features_load(
 }
 
 /// Loads features from the bytes of a .delf or .delg_local file and, unless global_size is 0, a .delg_global file.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_delf_load(
     local: *const c_void,
@@ -180,6 +184,7 @@ pub unsafe extern "C" fn hz_delf_load(
 
 /// Writes a features file, whose path is then a valid entry. A failure leaves an older file as it was.
 /// A path that ends in .delf or .delg_local gets DELF's format, with any global descriptor in a .delg_global beside it.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_save(features: *const hz_features, path: *const c_char) -> c_int {
     boundary(|| unsafe {
@@ -189,6 +194,7 @@ pub unsafe extern "C" fn hz_features_save(features: *const hz_features, path: *c
 }
 
 /// Writes the bytes of a features file to buffer, and their number to size. With a NULL buffer, only the number.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_features_serialize(
     features: *const hz_features,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use libc::{c_char, c_int, c_void};
 
-use super::arguments::{self, file_path, fill_optional, optional_slice, pointer, slice, text};
+use super::arguments::{self, fill_optional, optional_slice, pointer, slice, text};
 use super::entry::{entries, entry};
 use super::error::boundary;
 use super::features::hz_features;
@@ -13,6 +13,7 @@ use super::handle::{Handle, overrides};
 use super::hits::hz_hits;
 use super::kept::hz_data;
 use super::object::Object;
+use super::paths::file_path;
 use crate::engine::{Config, Engine, Gallery};
 use crate::error::{Result, ensure};
 use crate::gallery::{Item, MAX_DATA_BYTES};
@@ -38,6 +39,7 @@ unsafe fn item(name: &str, id: *const c_char, label: *const c_char) -> Result<It
 }
 
 /// Makes an empty gallery in memory, from a configuration as hz_create takes it. Free it with hz_gallery_close.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_create(config_toml: *const c_char, out: *mut *mut hz_gallery) -> c_int {
     boundary(|| unsafe {
@@ -52,6 +54,7 @@ pub unsafe extern "C" fn hz_gallery_create(config_toml: *const c_char, out: *mut
 ///
 /// A gallery carries its settings of extraction and its codebook. config_toml gives the other keys, and may
 /// repeat but not contradict those.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_open(
     path: *const c_char,
@@ -120,6 +123,7 @@ unsafe fn add(
 
 /// Adds an entry under an id that is not in the gallery yet. label may be NULL. In a file, the entry is on
 /// the disk when the call returns.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_add(
     gallery: *const hz_gallery,
@@ -131,6 +135,7 @@ pub unsafe extern "C" fn hz_gallery_add(
 }
 
 /// hz_gallery_add, which takes the place of any entry with that id.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_replace(
     gallery: *const hz_gallery,
@@ -143,6 +148,7 @@ pub unsafe extern "C" fn hz_gallery_replace(
 
 /// Adds count entries or, after a failure, none; unless replace is 0, as hz_gallery_replace does. labels, and
 /// each of them, may be NULL.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_batch_add(
     gallery: *const hz_gallery,
@@ -156,6 +162,7 @@ pub unsafe extern "C" fn hz_gallery_batch_add(
 }
 
 /// hz_gallery_batch_add, with up to 1 MiB of your own data for each entry, which comes back with its hits. data may be NULL.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_put(
     gallery: *const hz_gallery,
@@ -199,6 +206,7 @@ pub unsafe extern "C" fn hz_gallery_put(
 }
 
 /// Removes the entries with these ids. removed may be NULL; otherwise it receives how many of them were there.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_remove(
     gallery: *const hz_gallery,
@@ -224,6 +232,7 @@ pub unsafe extern "C" fn hz_gallery_count(gallery: *const hz_gallery, count: *mu
 
 /// Rewrites a gallery file without the space that removed entries left in it. It needs free space of twice the size
 /// that remains.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_vacuum(gallery: *const hz_gallery) -> c_int {
     boundary(|| unsafe { open(gallery)?.vacuum() })
@@ -259,6 +268,7 @@ pub unsafe extern "C" fn hz_gallery_search(
 }
 
 /// Gives the features of the entry with an id. Free them with hz_features_free.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_features(
     gallery: *const hz_gallery,
@@ -272,6 +282,7 @@ pub unsafe extern "C" fn hz_gallery_features(
 }
 
 /// Writes the gallery as an export. A failure leaves an older file as it was.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_save(gallery: *const hz_gallery, path: *const c_char) -> c_int {
     boundary(|| unsafe { open(gallery)?.export(file_path("path", path)?, |_, _| {}).map(drop) })
@@ -279,6 +290,7 @@ pub unsafe extern "C" fn hz_gallery_save(gallery: *const hz_gallery, path: *cons
 
 /// Writes the bytes of an export to buffer, which must not be those that the gallery was loaded from, and their
 /// number to size. With a NULL buffer, only the number.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_gallery_serialize(
     gallery: *const hz_gallery,

@@ -53,6 +53,7 @@ pub extern "C" fn hz_version() -> *const c_char {
 
 /// Makes a handle from a configuration in TOML; NULL or "" gives the defaults.
 /// Any number of threads may share it.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_create(config_toml: *const c_char, pHandle: *mut *mut c_void) -> c_int {
     boundary(|| unsafe {

@@ -8,7 +8,9 @@
 #![allow(rustdoc::broken_intra_doc_links)]
 
 mod arguments;
+#[cfg(not(smallest))]
 mod attention;
+#[cfg(not(smallest))]
 mod boxes;
 mod control;
 mod entry;
@@ -20,25 +22,32 @@ mod growable;
 mod handle;
 mod hits;
 mod kept;
+#[cfg(not(smallest))]
 mod maps;
 #[cfg(feature = "opencv")]
 mod mat;
+#[cfg(not(smallest))]
 mod metrics;
 mod object;
 mod objects;
+#[cfg(not(smallest))]
 mod pair;
+#[cfg(not(smallest))]
 mod pairs;
+mod paths;
+#[cfg(not(smallest))]
 mod pca;
+#[cfg(not(smallest))]
 mod picture;
+#[cfg(not(smallest))]
 mod points;
+#[cfg(not(smallest))]
 mod receptive;
 mod rerank;
 #[cfg(feature = "toolbox")]
 pub mod toolbox;
 mod tracker;
 
-pub use attention::*;
-pub use boxes::*;
 pub use control::*;
 pub use entry::*;
 pub use error::*;
@@ -48,14 +57,11 @@ pub use gallery::*;
 pub use handle::*;
 pub use hits::*;
 pub use kept::hz_data;
-pub use maps::*;
-pub use metrics::*;
 pub use objects::*;
-pub use pair::*;
-pub use pairs::*;
-pub use pca::*;
-pub use picture::*;
-pub use points::*;
-pub use receptive::*;
 pub use rerank::*;
 pub use tracker::*;
+#[cfg(not(smallest))]
+pub use {
+    attention::*, boxes::*, maps::*, metrics::*, pair::*, pairs::*, pca::*, picture::*, points::*,
+    receptive::*,
+};

@@ -5,9 +5,10 @@ use std::ptr::{NonNull, null_mut};
 use libc::{c_char, c_int};
 use ndarray::ArrayView2;
 
-use super::arguments::{self, array, file_path, fill, pointer, slice};
+use super::arguments::{self, array, fill, pointer, slice};
 use super::error::boundary;
 use super::object::Object;
+use super::paths::file_path;
 use crate::engine::{FileKind, NewFile, import_pca};
 use crate::error::{Result, ensure};
 use crate::features::check_finite;

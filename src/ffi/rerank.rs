@@ -68,6 +68,7 @@ unsafe fn rows<T>(name: &str, rows: *mut *mut T, count: usize, top_k: usize) -> 
 /// kinds may be mixed. pSimilarity[q] and pIndex[q] are the caller's rows of nTopK elements, filled best
 /// first; slots past the gallery's size hold index -1 and similarity 0. A similarity above 0.6 means
 /// verified: the same object, unless the configuration has shortlist = 0. nTopK never changes who is verified.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_reRank_By_Geometric_Verification(
     pHandle: *const c_void,
@@ -96,6 +97,7 @@ pub unsafe extern "C" fn hz_reRank_By_Geometric_Verification(
 }
 
 /// The same ranking as hz_reRank_By_Geometric_Verification, into query_count * top_k results.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_rerank(
     handle: *const c_void,
@@ -129,6 +131,7 @@ unsafe impl Sync for Unread {}
 /// come best first. The best entries, as many as the configuration's `shortlist`, are verified, passing
 /// over the indices in junk. No other entry is read, so the others may be NULL; they keep a place in the
 /// ranking by their scores.
+#[cfg(not(smallest))]
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn hz_shortlist_rerank(
     handle: *const c_void,

@@ -92,6 +92,7 @@ impl Memory {
 
 impl Store for Memory {
     fn add(&self, additions: Vec<Addition>, replace: bool) -> Result<()> {
+        crate::error::unless_smallest!("enrol");
         let mut state = self.write()?;
         check_additions(&additions, state.kinds.keys().copied().collect())?;
         if let Some(Addition { item, .. }) =

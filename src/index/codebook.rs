@@ -18,8 +18,9 @@ pub(crate) struct Codebook {
 impl Codebook {
     /// Made by `make codebook`; `docs/method.md` names its sources. Once released it never changes, since
     /// stored features are comparable only under the codebook that made them.
+    /// The smallest core has none, since an export brings its own.
     pub fn builtin_file() -> &'static [u8] {
-        include_bytes!("builtin.codebook")
+        if cfg!(smallest) { &[] } else { include_bytes!("builtin.codebook") }
     }
 
     pub fn is_file(bytes: &[u8]) -> bool {

@@ -18,6 +18,15 @@ pub const MAX_FILE_BYTES: u64 = 1 << 31;
 /// A file's identity, size and times of change. Any write gives it another.
 pub(crate) type Stamp = [u64; 7];
 
+/// Which file this is, and when it was changed, in seconds since 1970 and nanoseconds.
+pub(super) struct Version {
+    pub volume: u64,
+    pub number: u64,
+    pub modified: [i64; 2],
+    /// Unlike `modified`, it is not put back by programs that copy files.
+    pub changed: [i64; 2],
+}
+
 pub(crate) struct OpenFile {
     file: File,
     metadata: Metadata,
@@ -29,6 +38,12 @@ impl OpenFile {
         // Opening a named pipe must not wait for a writer.
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NONBLOCK);
+        // A folder opens only with this flag, and is then refused by its proper name.
+        #[cfg(windows)]
+        std::os::windows::fs::OpenOptionsExt::custom_flags(
+            &mut options,
+            windows_sys::Win32::Storage::FileSystem::FILE_FLAG_BACKUP_SEMANTICS,
+        );
         let file = options.read(true).open(path)?;
         let metadata = file.metadata()?;
         ensure!(
@@ -56,22 +71,26 @@ impl OpenFile {
 
     /// `None` for a file changed so lately that a second change might fall in the same tick of the file
     /// system's clock, which on FAT is two seconds.
-    #[cfg(unix)]
     pub fn stamp(&self) -> Option<Stamp> {
-        use std::os::unix::fs::MetadataExt;
         const SETTLED_SECONDS: i64 = 3;
         let now = std::time::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64;
-        let meta = &self.metadata;
-        let [a, b, c, d] =
-            [meta.mtime(), meta.mtime_nsec(), meta.ctime(), meta.ctime_nsec()].map(i64::cast_unsigned);
-        (meta.ctime().max(meta.mtime()) <= now - SETTLED_SECONDS)
-            .then(|| [meta.dev(), meta.ino(), meta.len(), a, b, c, d])
+        let Version { volume, number, modified, changed } = self.version()?;
+        let [a, b, c, d] = [modified[0], modified[1], changed[0], changed[1]].map(i64::cast_unsigned);
+        (changed[0].max(modified[0]) <= now - SETTLED_SECONDS)
+            .then(|| [volume, number, self.length(), a, b, c, d])
     }
 
-    /// Without a change time that programs cannot set, only the content tells.
-    #[cfg(not(unix))]
-    pub fn stamp(&self) -> Option<Stamp> {
-        None
+    #[cfg(unix)]
+    fn version(&self) -> Option<Version> {
+        use std::os::unix::fs::MetadataExt;
+        let file = &self.metadata;
+        let (modified, changed) = ([file.mtime(), file.mtime_nsec()], [file.ctime(), file.ctime_nsec()]);
+        Some(Version { volume: file.dev(), number: file.ino(), modified, changed })
+    }
+
+    #[cfg(windows)]
+    fn version(&self) -> Option<Version> {
+        super::windows::version_of(&self.file)
     }
 
     /// The first bytes, which tell the format.

@@ -6,4 +6,7 @@ pub(crate) mod interrupt;
 pub(crate) mod memory;
 pub(crate) mod order;
 pub(crate) mod process;
+#[cfg(windows)]
+#[allow(unsafe_code)]
+pub(crate) mod windows;
 pub(crate) mod workers;

@@ -82,9 +82,16 @@ pub(crate) struct Geometric {
 impl Verifier for Geometric {
     fn prepare<'a>(&'a self, query: &'a Features) -> Box<dyn QueryVerifier + 'a> {
         match &query.family {
-            Family::Float(floats) if query.is_from_network() || self.delf.always => Box::new(
-                delf::DelfRule::new(self.cpu, &self.delf, self.tree, self.frames.seed, query, floats),
-            ),
+            Family::Float(floats) if !cfg!(smallest) && (query.is_from_network() || self.delf.always) => {
+                Box::new(delf::DelfRule::new(
+                    self.cpu,
+                    &self.delf,
+                    self.tree,
+                    self.frames.seed,
+                    query,
+                    floats,
+                ))
+            }
             _ => Box::new(frames::FrameRule::new(self.cpu, &self.frames, query)),
         }
     }

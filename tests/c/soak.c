@@ -76,7 +76,8 @@ static uint64_t answer(int kind, int image) {
 
 static void* work(void* state) {
   for (long call = 0; call < calls_each; call++) {
-    int kind = rand_r(state) % KINDS, image = rand_r(state) % IMAGES;
+    const unsigned drawn = (*(unsigned*)state = *(unsigned*)state * 1664525u + 1013904223u) >> 16;
+    int kind = drawn % KINDS, image = drawn / KINDS % IMAGES;
     if (answer(kind, image) != expected[kind][image]) exit(fprintf(stderr, "call %d on image %d differs\n", kind, image));
   }
   return NULL;

@@ -22,6 +22,7 @@ pub struct Attended {
 impl Attention {
     /// From a safetensors file with `conv1`, `conv2` and, unless it is folded into the first, `bn`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        crate::error::unless_smallest!("apply attention");
         let weights = Weights::new(bytes)?;
         let hidden = weights.convolution("conv1", weights.has("bn.weight").then_some("bn"))?;
         let score = weights.convolution("conv2", None)?;

@@ -54,6 +54,7 @@ pub(crate) struct Gem {
 
 impl Pooler for Gem {
     fn pool(&self, layers: &[Array3<f32>]) -> Result<Array1<f32>> {
+        crate::error::unless_smallest!("pool feature maps");
         let cells = &layers[layers.len() - 1];
         // A map of one cell is a descriptor already.
         let is_descriptor = cells.len() == cells.dim().2;
