@@ -1,10 +1,13 @@
+# For Linux. CMakeLists.txt builds and installs on every platform.
+#
 # make            the library and the hz command
 # make install    all of it under PREFIX (/usr/local), staged under DESTDIR; LIB is the libraries' folder
 # make wheel      the Python package, in target/wheels
-# make firmware   the core alone, for this machine or TARGET=aarch64-unknown-linux-gnu
+# make firmware   the core alone, for this machine or TARGET=aarch64-unknown-linux-gnu; SMALLEST=1 only searches an export
 # make demo       the C++ retrieval demo on rendered scenes; GALLERY=dir QUERY=dir [OUT=dir] on your own
 # make test       every test: Rust, C, C++, and Python oracles
-# make ports      tests of installing, aarch64, the feature opencv and under Valgrind; .ci/run installs what they need
+# make ports      tests of installing, of other platforms, of the feature opencv and under Valgrind, after .ci/install
+# make test-windows  those of the DLL, under Wine
 # make lint       formatters, clippy, ruff and mypy
 # make bench      hz-rerank beside its peers, on the sets under DATA; PARTS="..." picks some
 # make fuzz       libFuzzer on each parser; PARSERS="..." picks some, and SECONDS says how long
@@ -14,6 +17,7 @@
 
 CARGO ?= cargo
 PYTHON ?= python3
+CMAKE ?= $(or $(shell command -v cmake),target/tools/cmake/bin/cmake)
 PREFIX ?= /usr/local
 # A shell leaves the tilde of PREFIX=~/.local to make.
 override PREFIX := $(PREFIX:~/%=$(HOME)/%)
@@ -21,13 +25,12 @@ LIB ?= lib
 DATA ?= ../shared/data
 export CARGO_TARGET_DIR := $(CURDIR)/target
 
-VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
-MAJOR := $(firstword $(subst ., ,$(VERSION)))
 RELEASE := target/release
 INSTALLED := target/install
 PROGRAMS := target/c
 QUICK := target/quick
 VENV := target/venv
+AUDITWHEEL := target/tools/auditwheel+patchelf
 SCENES := target/demo/scenes
 GALLERY ?= $(SCENES)/gallery
 QUERY ?= $(SCENES)/query
@@ -38,39 +41,37 @@ IN_TREE := PYTHONPATH=python HZ_LIBRARY=$(CURDIR)/$(RELEASE)/libhz_rerank.so
 WARNINGS := -O2 -Wall -Wextra -Wpedantic -Werror -Iinclude
 LINK := -L$(RELEASE) -lhz_rerank -Wl,-rpath,'$$ORIGIN/../release'
 
-.PHONY: quick ports install wheel firmware all demo programs test lint bench fuzz header codebook decision
+.PHONY: quick ports test-windows install wheel firmware all demo programs test lint bench fuzz header codebook decision
 
 all:
 	$(CARGO) build --release --locked
 
-$(RELEASE)/libhz_rerank.a: all ;
+# A tool from PyPI, in an environment of its own.
+target/tools/%/ready:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check $(subst +, ,$*)
+	touch $@
 
-$(INSTALLED)/libhz_rerank.a: $(RELEASE)/libhz_rerank.a packaging/libraries.sh
-	packaging/libraries.sh $< $(INSTALLED) $(VERSION)
+install: $(if $(filter target/tools/%,$(CMAKE)),target/tools/cmake/ready)
+	rm -f $(INSTALLED)/CMakeCache.txt
+	$(CMAKE) -S . -B $(INSTALLED) --log-level=WARNING -DCMAKE_INSTALL_PREFIX="$(PREFIX)" -DCMAKE_INSTALL_LIBDIR="$(LIB)" \
+		-DHZ_CARGO="$$(command -v $(CARGO))" -DHZ_CARGO_TARGET_DIR="$(CARGO_TARGET_DIR)"
+	$(CMAKE) --build $(INSTALLED)
+	umask 022; DESTDIR="$(DESTDIR)" $(CMAKE) --install $(INSTALLED)
 
-FILLED = sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIB@|$(LIB)|; s|@VERSION@|$(VERSION)|; s|@MAJOR@|$(MAJOR)|' \
-	-e 's|@UP@|$(shell echo '$(LIB)' | sed 's|[^/][^/]*|..|g')|'
-
-install: $(INSTALLED)/libhz_rerank.a
-	install -d "$(DESTDIR)$(PREFIX)"/bin "$(DESTDIR)$(PREFIX)"/include "$(DESTDIR)$(PREFIX)/$(LIB)"/pkgconfig \
-		"$(DESTDIR)$(PREFIX)/$(LIB)"/cmake/hz_rerank
-	install -m 755 $(RELEASE)/hz "$(DESTDIR)$(PREFIX)"/bin
-	install -m 644 include/hz_rerank.h include/hz_rerank.hpp "$(DESTDIR)$(PREFIX)"/include
-	install -m 644 $(INSTALLED)/libhz_rerank.a $(INSTALLED)/libhz_rerank.so.$(VERSION) "$(DESTDIR)$(PREFIX)/$(LIB)"
-	ln -sf libhz_rerank.so.$(VERSION) "$(DESTDIR)$(PREFIX)/$(LIB)"/libhz_rerank.so.$(MAJOR)
-	ln -sf libhz_rerank.so.$(MAJOR) "$(DESTDIR)$(PREFIX)/$(LIB)"/libhz_rerank.so
-	umask 022; $(FILLED) packaging/hz_rerank.pc.in > "$(DESTDIR)$(PREFIX)/$(LIB)"/pkgconfig/hz_rerank.pc
-	umask 022; for file in hz_rerankConfig.cmake hz_rerankConfigVersion.cmake; do \
-		$(FILLED) packaging/$$file.in > "$(DESTDIR)$(PREFIX)/$(LIB)"/cmake/hz_rerank/$$file; done
-
-wheel:
-	$(PYTHON) -m pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir target/wheels .
+# auditwheel gives the wheel the oldest manylinux tag that is true of its library.
+wheel: all $(AUDITWHEEL)/ready
+	rm -rf target/wheels target/unaudited
+	HZ_WHEEL_LIBRARY="$(CURDIR)/$(RELEASE)/libhz_rerank.so" \
+		$(AUDITWHEEL)/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir target/unaudited .
+	PATH="$(CURDIR)/$(AUDITWHEEL)/bin:$$PATH" auditwheel repair --wheel-dir target/wheels target/unaudited/*.whl
 
 # Link-time optimisation needs the library to be built as one kind alone. The kernels are always inlined, so inlining less
 # elsewhere saves size and costs no measurable speed.
 firmware:
 	$(CARGO) rustc --locked $(CARGO_FLAGS) -p hz-rerank --lib --no-default-features --profile firmware --crate-type cdylib \
-		$(if $(TARGET),--target $(TARGET)) $(if $(FEATURES),--features $(FEATURES)) -- -C llvm-args=-inline-threshold=75
+		$(if $(TARGET),--target $(TARGET)) $(if $(FEATURES),--features $(FEATURES)) -- -C llvm-args=-inline-threshold=75 \
+		$(if $(filter-out 0,$(SMALLEST)),--cfg smallest)
 
 # The demo has a library of its own, with image files and no other feature, which builds in a fraction of the time.
 quick:
@@ -125,6 +126,9 @@ test: programs $(SCENES) $(VENV)/ready
 
 ports: programs $(SCENES) $(VENV)/ready
 	$(VENV)/bin/pytest -q tests/ports
+
+test-windows: programs $(SCENES) $(VENV)/ready
+	$(VENV)/bin/pytest -q tests/ports/test_windows.py
 
 lint: $(VENV)/ready
 	$(CARGO) fmt --all --check

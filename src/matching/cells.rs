@@ -89,8 +89,8 @@ fn dot<I: Isa>(a: i16x32<I>, b: i16x32<I>) -> i32 {
 /// Moves the members with the `count` least keys to the front. Both parts keep their order.
 fn partition(group: &mut [Member], keys: &[i64], count: usize) {
     let pivot = *keys.to_vec().select_nth_unstable(count).1;
-    let mut next = [0, count];
-    for (member, &key) in group.to_vec().into_iter().zip(keys) {
+    let (members, mut next) = (group.to_vec(), [0, count]);
+    for (member, &key) in members.into_iter().zip(keys) {
         let place = &mut next[usize::from(key >= pivot)];
         group[*place] = member;
         *place += 1;

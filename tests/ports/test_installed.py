@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+import tomllib
 
 import pytest
 
@@ -68,22 +69,55 @@ def test_make_and_cargo_install_the_command(root, prefix, images):
         assert run(hz, "match", *images[:2]).stdout.startswith("verified")
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_pip_installs_the_package(root, images, source, monkeypatch, tmp_path):
-    if source == "wheel":
-        run("make", "wheel", f"PYTHON={sys.executable}", cwd=root)
-        package = next(root.glob("target/wheels/*.whl"))
-    else:
-        shutil.copytree(root, "repository", ignore=shutil.ignore_patterns("target", ".git"))
-        for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m all"):
-            run("git", *command.split(), cwd="repository")
-        package = f"git+{(tmp_path / 'repository').as_uri()}"
-        # A copy saves building the dependencies, and keeps the clone's library out of ours.
-        shutil.copytree(root / "target/release", "built/release", ignore=shutil.ignore_patterns("incremental"))
-        monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "built"))
+def test_a_cmake_project_takes_the_source(root, images):
+    # With the command, in cargo's usual folder, everything is built already.
+    options = f"-DSOURCE={root}", f"-DHZ_CARGO_TARGET_DIR={root}/target", "-DHZ_COMMAND=ON"
+    run("cmake", "-S", root / "tests/ports/subproject", "-B", "build", *options)
+    run("cmake", "--build", "build", "--target", "minimal_hz_rerank", "minimal_static")
+    for kind in ("hz_rerank", "static"):
+        assert "verified a.jpg" in run(f"build/minimal_{kind}", *images).stdout
+
+
+def assert_installs(*packages):
     run(sys.executable, "-m", "venv", "venv")
-    run("venv/bin/pip", "install", package)
+    run("venv/bin/pip", "install", *packages)
     job = "import hz_rerank as hz; print(hz.Handle().rerank(['q.jpg'], ['b.jpg', 'a.jpg'])['index'], hz._library._name)"
     assert re.fullmatch(
         r"\[\[1 0\]\] .*/site-packages/hz_rerank/libhz_rerank.so\n", run("venv/bin/python", "-I", "-c", job).stdout
     )
+
+
+SHARDED_JOB = """
+import os, tempfile
+# With this, Ray binds to loopback.
+os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+import ray
+from hz_rerank.sharded import ShardedGallery
+with tempfile.TemporaryDirectory() as folder:
+    ray.init("local", num_cpus=4, include_dashboard=False, _node_ip_address="127.0.0.1", _temp_dir=folder)
+    gallery = ShardedGallery(folder + "/shards", 2, create=True)
+    gallery.add_all(["a", "b"], ["a.jpg", "b.jpg"])
+    assert gallery.search(["q.jpg"], 1)[0][0].id == "a"
+    ray.shutdown()
+"""
+
+
+def test_the_wheel_is_manylinux_and_works_with_the_oldest_versions_that_it_declares(root, images):
+    run("make", "wheel", f"PYTHON={sys.executable}", cwd=root)
+    [wheel] = root.glob("target/wheels/*.whl")
+    audit = run(*root.glob("target/tools/auditwheel*/bin/auditwheel"), "show", wheel).stdout
+    assert re.search(r'platform\s+tag:\s+"(manylinux_\w+)"', audit)[1] in wheel.name
+    project = tomllib.loads((root / "pyproject.toml").read_text())["project"]
+    declared = project["dependencies"] + project["optional-dependencies"]["ray"]
+    assert_installs(wheel, *(requirement.replace(">=", "==") for requirement in declared))
+    run("venv/bin/python", "-I", "-c", SHARDED_JOB)
+
+
+def test_pip_builds_the_package_from_git(root, images, monkeypatch, tmp_path):
+    shutil.copytree(root, "repository", ignore=shutil.ignore_patterns("target", ".git"))
+    for command in ("init", "add .", "-c user.name=test -c user.email=test@localhost commit -m all"):
+        run("git", *command.split(), cwd="repository")
+    # Unoptimised, it builds in a third of the time.
+    monkeypatch.setenv("CARGO_PROFILE_RELEASE_OPT_LEVEL", "0")
+    monkeypatch.setenv("CARGO_TARGET_DIR", str(tmp_path / "built"))
+    assert_installs(f"git+{(tmp_path / 'repository').as_uri()}")

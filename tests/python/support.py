@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 def run(*command, status=0, timeout=900, **options):
     """With None for the status, any will do."""
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
-    assert status in (None, done.returncode), done.stderr
+    assert status in (None, done.returncode), done.stdout[-4000:] + done.stderr
     return done
 
 

@@ -1,0 +1,13 @@
+"""Platforms that nothing here can link for or run. The library is only type-checked for them."""
+
+import pytest
+
+import cross
+
+
+@pytest.mark.parametrize("target", ["x86_64-pc-windows-msvc", "aarch64-apple-darwin", "aarch64-linux-android"])
+def test_the_library_type_checks(target, root):
+    # SQLite and ring are in C, which a check does not need, so their compiler is one that makes empty files.
+    tool = str(root / "tests/ports/no_compiler.sh")
+    said = cross.cargo("check", target, "--lib", TARGET_CC=tool, TARGET_AR=tool, SDKROOT="/").stderr
+    assert "`hz-rerank` (lib) generated" not in said, said
