@@ -46,13 +46,13 @@ def kilobytes(process: int, key: str) -> int:
 
 
 def firmware(data: Path) -> Iterator[Row]:
-    """The camera loop on the core, against 1,000 images: on 1080p frames, and on 100,000 small ones."""
-    subprocess.run(["make", "--silent", "firmware"], cwd=ROOT, check=True)
+    """The camera loop on the smallest core, against 1,000 images: on 1080p frames, and on 100,000 small ones."""
+    subprocess.run(["make", "--silent", "firmware", "SMALLEST=1"], cwd=ROOT, check=True)
     core, photos = (
         ROOT / "target/firmware/libhz_rerank.so",
         (load(data, "smvs").gallery + load(data, "grocery").gallery)[:1000],
     )
-    yield "the core for this machine", f"{core.stat().st_size / 1e6:.2f} MB", "", ""
+    yield "the smallest core for this machine", f"{core.stat().st_size / 1e6:.2f} MB", "", ""
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             ["cc", "-O2", f"-I{ROOT}/include", str(ROOT / "c_examples/camera_loop.c"), core, "-o", f"{folder}/loop"],
