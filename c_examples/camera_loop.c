@@ -7,7 +7,9 @@
 #include "firmware.h"
 
 /* A frame that takes longer is given up, so that the loop keeps pace with the camera. */
+#ifndef SECONDS_A_FRAME
 #define SECONDS_A_FRAME 10.0
+#endif
 #define FRAMES_A_SECOND 25.0
 
 /* Prints a line for each object that appears or goes, with its top left corner, and frees the list. */

@@ -18,10 +18,13 @@ pub(super) unsafe fn file_path<'a>(name: &str, start: *const c_char) -> Result<&
 #[cfg(windows)]
 mod converted {
     use std::cell::RefCell;
+    use std::ffi::OsString;
+    use std::os::windows::ffi::OsStringExt;
     use std::path::{Path, PathBuf};
 
+    use windows_sys::Win32::Globalization::{CP_ACP, MB_ERR_INVALID_CHARS, MultiByteToWideChar};
+
     use crate::error::{Result, error};
-    use crate::runtime::windows::from_code_page;
 
     thread_local! {
         /// The paths that this thread's call has converted.
@@ -45,6 +48,24 @@ mod converted {
         KEPT.with_borrow_mut(|kept| kept.push(other));
         // SAFETY: the buffer stays where it is until `forget`, which comes after the call's work.
         Ok(unsafe { &*path })
+    }
+
+    /// `None` if the bytes are no text in the process's code page.
+    fn from_code_page(bytes: &[u8]) -> Option<OsString> {
+        // No code page has more UTF-16 units than bytes.
+        let (mut wide, length) = (vec![0; bytes.len()], bytes.len().try_into().ok()?);
+        // SAFETY: both buffers have that length.
+        let count = unsafe {
+            MultiByteToWideChar(
+                CP_ACP,
+                MB_ERR_INVALID_CHARS,
+                bytes.as_ptr(),
+                length,
+                wide.as_mut_ptr(),
+                length,
+            )
+        };
+        (count > 0).then(|| OsString::from_wide(&wide[..count as usize]))
     }
 
     pub(in crate::ffi) fn forget() {

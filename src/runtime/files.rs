@@ -9,6 +9,7 @@ use tempfile::NamedTempFile;
 
 use crate::error::{Result, ensure};
 use crate::runtime::memory;
+use crate::runtime::versions::{Version, version_of};
 
 /// Enough of a file's start to tell its format.
 const HEAD_BYTES: u64 = 512;
@@ -17,15 +18,6 @@ pub const MAX_FILE_BYTES: u64 = 1 << 31;
 
 /// A file's identity, size and times of change. Any write gives it another.
 pub(crate) type Stamp = [u64; 7];
-
-/// Which file this is, and when it was changed, in seconds since 1970 and nanoseconds.
-pub(super) struct Version {
-    pub volume: u64,
-    pub number: u64,
-    pub modified: [i64; 2],
-    /// Unlike `modified`, it is not put back by programs that copy files.
-    pub changed: [i64; 2],
-}
 
 pub(crate) struct OpenFile {
     file: File,
@@ -74,23 +66,10 @@ impl OpenFile {
     pub fn stamp(&self) -> Option<Stamp> {
         const SETTLED_SECONDS: i64 = 3;
         let now = std::time::UNIX_EPOCH.elapsed().ok()?.as_secs() as i64;
-        let Version { volume, number, modified, changed } = self.version()?;
+        let Version { volume, number, modified, changed } = version_of(&self.file, &self.metadata)?;
         let [a, b, c, d] = [modified[0], modified[1], changed[0], changed[1]].map(i64::cast_unsigned);
         (changed[0].max(modified[0]) <= now - SETTLED_SECONDS)
             .then(|| [volume, number, self.length(), a, b, c, d])
-    }
-
-    #[cfg(unix)]
-    fn version(&self) -> Option<Version> {
-        use std::os::unix::fs::MetadataExt;
-        let file = &self.metadata;
-        let (modified, changed) = ([file.mtime(), file.mtime_nsec()], [file.ctime(), file.ctime_nsec()]);
-        Some(Version { volume: file.dev(), number: file.ino(), modified, changed })
-    }
-
-    #[cfg(windows)]
-    fn version(&self) -> Option<Version> {
-        super::windows::version_of(&self.file)
     }
 
     /// The first bytes, which tell the format.

@@ -6,7 +6,5 @@ pub(crate) mod interrupt;
 pub(crate) mod memory;
 pub(crate) mod order;
 pub(crate) mod process;
-#[cfg(windows)]
-#[allow(unsafe_code)]
-pub(crate) mod windows;
+mod versions;
 pub(crate) mod workers;

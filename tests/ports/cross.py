@@ -21,6 +21,11 @@ def flags(target):
     )
 
 
+def only(features):
+    """Cargo's arguments for these features or, for none, for the default ones."""
+    return ["--no-default-features", "--features", features] if features else []
+
+
 def cargo(command, target, *arguments, **variables):
     line = "cargo", command, "--locked", "-p", "hz-rerank", "--profile", "cross", "--target", target, *flags(target)
     return run(*line, *arguments, cwd=ROOT, env=ENVIRONMENT | variables, timeout=None)

@@ -28,8 +28,9 @@ def home(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def programs(root, home):
+    flags = cross.flags(TARGET) + cross.only(os.environ.get("HZ_WINDOWS_FEATURES"))
     options = {"RUST_TARGET": TARGET, "CARGO_TARGET_DIR": cross.OUT, "COMMAND": "OFF"}
-    options |= {"CARGO_PROFILE": "cross", "CARGO_FLAGS": ";".join(cross.flags(TARGET))}
+    options |= {"CARGO_PROFILE": "cross", "CARGO_FLAGS": ";".join(flags)}
     library, tests = home / "library", home / "tests"
     settings = (f"-DHZ_{key}={value}" for key, value in options.items())
     run("cmake", "-S", root, "-B", library, *MINGW, *settings, env=cross.ENVIRONMENT)
