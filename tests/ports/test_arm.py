@@ -28,12 +28,11 @@ class Arm(NamedTuple):
     def cargo(self, command, *arguments):
         return cross.cargo(command, self.target, *cross.only("codecs,store"), *arguments, **self.variables())
 
-    def assert_answers_as_here(self, answers_as_here, example, library, folder, cpus):
+    def assert_answers_as_here(self, answers_as_here, example, library, folder, cpu):
         source = f"-I{cross.ROOT}/include", cross.ROOT / f"c_examples/{example}.c"
         # Qemu is too slow for the example's time limit.
         run(f"{self.system}-gcc", "-O2", "-DSECONDS_A_FRAME=0", *source, library, "-o", folder / example)
-        for cpu in cpus:
-            answers_as_here(example, *self.runner(cpu), folder / example)
+        answers_as_here(example, *self.runner(cpu), folder / example)
 
 
 AARCH64 = Arm("aarch64-unknown-linux-gnu", "aarch64-linux-gnu", "qemu-aarch64", ("cortex-a76", "cortex-a53"))
@@ -58,7 +57,7 @@ def test_it_gives_the_same_answers(arm, example, answers_as_here, tmp_path):
     # The library that the test above has built.
     said = map(json.loads, arm.cargo("test", "--test", "abi", "--no-run", "--message-format=json").stdout.splitlines())
     [library] = (name for line in said for name in line.get("filenames", []) if name.endswith("libhz_rerank.so"))
-    arm.assert_answers_as_here(answers_as_here, example, library, tmp_path, arm.cpus[:1])
+    arm.assert_answers_as_here(answers_as_here, example, library, tmp_path, arm.cpus[0])
 
 
 def test_the_smallest_core_for_aarch64_has_not_grown_and_gives_the_same_answers(answers_as_here, tmp_path):
@@ -69,4 +68,4 @@ def test_the_smallest_core_for_aarch64_has_not_grown_and_gives_the_same_answers(
     needed = set(re.findall(r"NEEDED.*\[(.*?)\.so", run("readelf", "-d", core).stdout))
     assert {"libc"} <= needed <= {"libc", "libm", "libgcc_s", "libpthread", "libdl", "ld-linux-aarch64"}
     assert core.stat().st_size <= 1_700_000
-    AARCH64.assert_answers_as_here(answers_as_here, "camera_loop", core, tmp_path, AARCH64.cpus[1:])
+    AARCH64.assert_answers_as_here(answers_as_here, "camera_loop", core, tmp_path, AARCH64.cpus[1])

@@ -9,7 +9,7 @@ import tomllib
 
 import pytest
 
-from support import run
+from support import declared_calls, run
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +32,7 @@ def images(scenes, tmp_path, monkeypatch):
 
 
 def test_both_libraries_export_the_headers_calls_and_nothing_else(prefix):
-    declared = set(re.findall(r"^\w.*?\b(hz_\w+)\(", (prefix / "include/hz_rerank.h").read_text(), re.M))
+    declared = declared_calls(prefix / "include/hz_rerank.h")
     for options in (["--dynamic", prefix / "lib/libhz_rerank.so"], [prefix / "lib/libhz_rerank.a"]):
         assert (
             set(run("nm", "--extern-only", "--defined-only", "--format=just-symbols", *options).stdout.split())

@@ -14,7 +14,7 @@ import pytest
 
 import cross
 import hz_rerank as hz
-from support import run
+from support import declared_calls, run
 
 TARGET = "x86_64-pc-windows-gnu"
 MINGW = "-DCMAKE_SYSTEM_NAME=Windows", "-DCMAKE_C_COMPILER=x86_64-w64-mingw32-gcc"
@@ -86,7 +86,7 @@ def start(programs, environment, folder):
 
 
 def test_the_dll_exports_the_headers_calls(root, programs):
-    declared = set(re.findall(r"^\w.*?\b(hz_\w+)\(", (root / "include/hz_rerank.h").read_text(), re.M))
+    declared = declared_calls(root / "include/hz_rerank.h")
     table = run("x86_64-w64-mingw32-objdump", "-p", programs / "hz_rerank.dll").stdout
     assert set(re.findall(r"^\s+\[ *\d+\] (hz_\w+)$", table, re.M)) == declared
 

@@ -1,6 +1,7 @@
 """Helpers, and networks with random weights that are small enough to make on the spot."""
 
 import os
+import re
 import signal
 import subprocess
 
@@ -14,6 +15,10 @@ def run(*command, status=0, timeout=900, **options):
     done = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=timeout, **options)
     assert status in (None, done.returncode), done.stdout[-4000:] + done.stderr
     return done
+
+
+def declared_calls(header):
+    return set(re.findall(r"^\w.*?\b(hz_\w+)\(", header.read_text(), re.M))
 
 
 def tree(folder, pattern="*"):
